@@ -22,37 +22,26 @@ _HOMES = {
     "load_dataset": "experiments.datasets",
     "read_table": "tables.reader",
 }
-__all__ = [
-    "NTK",
-    "NNGP",
-    "NetworkNTK",
-    "NetworkNNGP",
-    "EmpiricalNTK",
-    "TorchNTK",
-    "OnColumns",
-    "Precomputed",
-    "alignment",
-    "principal_eigenvalue_proportion",
-    "NTKMKLClassifier",
-    "NTKMKLRegressor",
-    "AutoNTKClassifier",
-    "AutoNTKRegressor",
-    "load_dataset",
-    "read_table",
-]
 
 if TYPE_CHECKING:
-    from ntkmkl.auto.estimators import AutoNTKClassifier, AutoNTKRegressor
-    from ntkmkl.experiments.datasets import load_dataset
-    from ntkmkl.kernels.architecture import NetworkNNGP, NetworkNTK
-    from ntkmkl.kernels.empirical import EmpiricalNTK
-    from ntkmkl.kernels.infinite import NNGP, NTK
-    from ntkmkl.kernels.pytorch import TorchNTK
-    from ntkmkl.kernels.views import OnColumns, Precomputed
-    from ntkmkl.mkl.estimators import NTKMKLClassifier, NTKMKLRegressor
-    from ntkmkl.mkl.scores import alignment, principal_eigenvalue_proportion
-    from ntkmkl.tables.reader import read_table
+    from ntkmkl.auto.estimators import AutoNTKClassifier as AutoNTKClassifier
+    from ntkmkl.auto.estimators import AutoNTKRegressor as AutoNTKRegressor
+    from ntkmkl.experiments.datasets import load_dataset as load_dataset
+    from ntkmkl.kernels.architecture import NetworkNNGP as NetworkNNGP
+    from ntkmkl.kernels.architecture import NetworkNTK as NetworkNTK
+    from ntkmkl.kernels.empirical import EmpiricalNTK as EmpiricalNTK
+    from ntkmkl.kernels.infinite import NNGP as NNGP
+    from ntkmkl.kernels.infinite import NTK as NTK
+    from ntkmkl.kernels.pytorch import TorchNTK as TorchNTK
+    from ntkmkl.kernels.views import OnColumns as OnColumns
+    from ntkmkl.kernels.views import Precomputed as Precomputed
+    from ntkmkl.mkl.estimators import NTKMKLClassifier as NTKMKLClassifier
+    from ntkmkl.mkl.estimators import NTKMKLRegressor as NTKMKLRegressor
+    from ntkmkl.mkl.scores import alignment as alignment
+    from ntkmkl.mkl.scores import principal_eigenvalue_proportion as principal_eigenvalue_proportion
+    from ntkmkl.tables.reader import read_table as read_table
 else:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

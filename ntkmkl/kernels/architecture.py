@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_array
@@ -25,33 +26,23 @@ from ntkmkl.memory import check_memory
 _cached_plan = lru_cache(maxsize=16)(Plan)
 
 
+@dataclass(eq=False, repr=False)
 class LayeredKernel(NetworkKernel):
     """Σ or Θ of :func:`ntkmkl.layers.reference`, by the tuned path."""
 
-    _half: int
+    layers: Sequence[Layer]
+    shape: Sequence[int] | None = None
+    normalize: bool = False
+    dtype: Any = "float64"
+    progress: bool = False
+
+    _half: ClassVar[int]
     columns = None
-
-    def __init__(
-        self,
-        layers: Sequence[Layer],
-        shape: Sequence[int] | None = None,
-        normalize: bool = False,
-        dtype: Any = "float64",
-        progress: bool = False,
-    ) -> None:
-        self.layers = layers
-        self.shape = shape
-        self.normalize = normalize
-        self.dtype = dtype
-        self.progress = progress
-
-    @property
-    def has_threads(self) -> bool:
-        return True
+    has_threads = True
 
     def _matrix(self, X: Any, Y: Any) -> Any:
         if lazy.is_dask(X) or lazy.is_dask(Y):
-            quiet = type(self)(tuple(self.layers), self.shape, self.normalize, self.dtype)
+            quiet = replace(self, layers=tuple(self.layers), progress=False)
             blanks = [np.zeros((1, *np.shape(A)[1:])) for A in (X, X if Y is None else Y)]
             self._plan(*map(self.prepare, blanks))  # refuse now, and not in some worker
             return lazy.gram(quiet, X, Y)

@@ -52,7 +52,11 @@ def inverse_root(diagonal: Array) -> Array:
 
 
 class TiledKernel(Kernel):
-    """A scikit-learn kernel whose matrix is assembled tile by tile, and so held only once."""
+    """A scikit-learn kernel whose matrix is assembled tile by tile, and so held only once.
+
+    A subclass that is a dataclass keeps this `==` and `repr`. Its defaults also stand in for the
+    parameters that an older pickle lacks.
+    """
 
     @property
     def has_threads(self) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from ntkmkl.kernels.networks import DeepNetwork, Factors, factor_kernel, side_by
 from ntkmkl.memory import check_memory
 
 
+@dataclass(eq=False, repr=False)
 class EmpiricalNTK(NetworkKernel):
     """The tangent kernel of the network (16)–(17) at one random initialisation.
 
@@ -60,33 +62,16 @@ class EmpiricalNTK(NetworkKernel):
     True
     """
 
-    weight_std: float | None = None  # These three are missing from the pickles of 0.1.0.
+    depth: int = 3
+    width: int | Sequence[int] = 512
+    activation: ActivationLike = "relu"
+    random_state: int = 0
+    normalize: bool = False
+    columns: Any = None
+    negative_slope: float = 0.01
+    weight_std: float | None = None
     bias_std: float = 0.0
     n_outputs: int = 1
-
-    def __init__(
-        self,
-        depth: int = 3,
-        width: int | Sequence[int] = 512,
-        activation: ActivationLike = "relu",
-        random_state: int = 0,
-        normalize: bool = False,
-        columns: Any = None,
-        negative_slope: float = 0.01,
-        weight_std: float | None = None,
-        bias_std: float = 0.0,
-        n_outputs: int = 1,
-    ) -> None:
-        self.depth = depth
-        self.width = width
-        self.activation = activation
-        self.random_state = random_state
-        self.normalize = normalize
-        self.columns = columns
-        self.negative_slope = negative_slope
-        self.weight_std = weight_std
-        self.bias_std = bias_std
-        self.n_outputs = n_outputs
 
     def _network(self, X: Array) -> DeepNetwork:
         return DeepNetwork(

@@ -1,7 +1,8 @@
 """The kernels of infinitely wide fully connected networks."""
 
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Hyperparameter, Kernel
@@ -18,35 +19,21 @@ _LARGEST = 1e150
 Bounds = str | tuple[float, float]
 
 
+@dataclass(eq=False, repr=False)
 class InfiniteKernel(NetworkKernel):
     """Σ or Θ of :func:`ntkmkl.kernels.recursion`, by the fastest route that applies."""
 
-    _tangent: bool
-    # Pickles of 0.1.0 lack these.
+    depth: int = 3
+    activation: ActivationLike = "relu"
+    weight_std: float | None = None
+    bias_std: float = 0.0
+    normalize: bool = False
+    columns: Any = None
+    negative_slope: float = 0.01
     weight_std_bounds: Bounds = "fixed"
     bias_std_bounds: Bounds = "fixed"
 
-    def __init__(
-        self,
-        depth: int = 3,
-        activation: ActivationLike = "relu",
-        weight_std: float | None = None,
-        bias_std: float = 0.0,
-        normalize: bool = False,
-        columns: Any = None,
-        negative_slope: float = 0.01,
-        weight_std_bounds: Bounds = "fixed",
-        bias_std_bounds: Bounds = "fixed",
-    ) -> None:
-        self.depth = depth
-        self.activation = activation
-        self.weight_std = weight_std
-        self.bias_std = bias_std
-        self.normalize = normalize
-        self.columns = columns
-        self.negative_slope = negative_slope
-        self.weight_std_bounds = weight_std_bounds
-        self.bias_std_bounds = bias_std_bounds
+    _tangent: ClassVar[bool]
 
     @property
     def hyperparameters(self) -> list[Hyperparameter]:

@@ -1,6 +1,7 @@
 """The tangent kernel of any PyTorch model, in blocks that fit a budget of memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import product
 from math import prod
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # PyTorch is an extra, so it is imported on first use
 CACHE = 3e7  # Backward passes over more bytes than this take up to twice as long for each row.
 
 
+@dataclass(eq=False, repr=False)
 class TorchNTK(Kernel):
     """The tangent kernel of a PyTorch model at its present weights.
 
@@ -50,12 +52,9 @@ class TorchNTK(Kernel):
            [2., 6.]])
     """
 
-    def __init__(
-        self, model: Any, shape: Sequence[int] | None = None, memory_gb: float = 1.0
-    ) -> None:
-        self.model = model
-        self.shape = shape
-        self.memory_gb = memory_gb
+    model: Any
+    shape: Sequence[int] | None = None
+    memory_gb: float = 1.0
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         """The kernel matrix, of shape (len(X), len(Y)). Without Y it is exactly symmetric.
@@ -143,7 +142,7 @@ class TorchNTK(Kernel):
         return False
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(_backend().replica(self.model), self.shape, self.memory_gb)
+        return replace(self, model=_backend().replica(self.model))
 
     def __repr__(self) -> str:
         shape = "" if self.shape is None else f", shape={self.shape}"
