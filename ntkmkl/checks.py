@@ -1,12 +1,12 @@
 """Refusals that name their cause: bad numbers, weights, matrices and columns."""
 
 from collections import Counter
-from math import isfinite
+from math import isfinite, prod
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
 from ntkmkl.arrays import Array
@@ -29,14 +29,39 @@ def check_count(name: str, value: object, minimum: int = 1) -> int:
     raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
 
 
+def check_probability(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+
+
+def check_amounts(name: str, values: ArrayLike) -> Array:
+    """Return `values` as an array, if they are finite and none is negative."""
+    amounts = np.asarray(values, dtype=np.float64)
+    if not np.all(np.isfinite(amounts) & (amounts >= 0)):
+        raise ValueError(f"{name} must be finite and not negative.")
+    return amounts
+
+
 def check_weights(sample_weight: ArrayLike | None, n: int) -> Array:
     """Return `n` finite weights, none of them negative. The default is ones."""
-    weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    weight = check_amounts("sample_weight", 1.0 if sample_weight is None else sample_weight)
     if weight.shape not in ((), (n,)):
         raise ValueError(f"sample_weight has shape {weight.shape}, but there are {n} rows.")
-    if not np.all(np.isfinite(weight) & (weight >= 0)):
-        raise ValueError("sample_weight must be finite and not negative.")
     return np.broadcast_to(weight, n)
+
+
+def check_shape(X: NDArray, shape: Any) -> NDArray:
+    """Give `shape`, if any, to inputs that are flat or differ from it only by axes of length 1."""
+    if shape is None:
+        return X
+    shape = tuple(check_count("shape", length) for length in np.ravel(shape).tolist())
+    given, wanted = ([n for n in lengths if n != 1] for lengths in (X.shape[1:], shape))
+    if given not in (wanted, [prod(shape)]):
+        raise ValueError(
+            f"shape={shape} does not fit inputs of shape {X.shape[1:]}, with {X[0].size} entries. "
+            "Give them in that shape, or as flat rows."
+        )
+    return X.reshape(len(X), *shape)
 
 
 def check_symmetric(name: str, K: ArrayLike) -> Array:

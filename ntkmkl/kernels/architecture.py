@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 from ntkmkl import lazy
 from ntkmkl.arrays import Array
-from ntkmkl.checks import check_count
+from ntkmkl.checks import check_shape
 from ntkmkl.kernels import graphs
 from ntkmkl.kernels.base import NetworkKernel, inverse_root
 from ntkmkl.kernels.fast import blocks
@@ -66,12 +65,7 @@ class LayeredKernel(NetworkKernel):
                 raise ValueError(f"shape={self.shape} is for flat rows, and X holds graphs.")
             return graphs.join(X)
         # X keeps its dtype, since a float64 copy of many images may be larger than the result.
-        X = check_array(X, allow_nd=True, input_name="X")
-        if self.shape is not None:
-            shape = tuple(check_count("shape", length) for length in np.atleast_1d(self.shape))
-            if X.shape[1:] not in (shape, (prod(shape),), shape[:-1] if shape[-1] == 1 else ()):
-                raise ValueError(f"shape={shape} does not fit inputs of shape {X.shape[1:]}.")
-            X = X.reshape(len(X), *shape)
+        X = check_shape(check_array(X, allow_nd=True, input_name="X"), self.shape)
         if X.ndim > 4 or 0 in X.shape:
             raise ValueError(
                 f"X has shape {X.shape}, and must have (n, d), (n, length, channels) or "

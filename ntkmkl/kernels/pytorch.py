@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import product
-from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_array, gen_batches
 
 from ntkmkl.arrays import Array
-from ntkmkl.checks import check_column_order, check_count, check_number, column_names
+from ntkmkl.checks import check_column_order, check_number, check_shape, column_names
 from ntkmkl.memory import check_memory
 
 if TYPE_CHECKING:  # PyTorch is an extra, so it is imported on first use
@@ -131,12 +130,7 @@ class TorchNTK(Kernel):
     def _rows(self, X: Any) -> Array:
         X = X.detach().cpu().double().numpy() if hasattr(X, "detach") else X
         rows = check_array(X, dtype=[float, np.float32], order="C", allow_nd=True, input_name="X")
-        if self.shape is None:
-            return rows
-        shape = [check_count("Each entry of shape", size) for size in np.ravel(self.shape).tolist()]
-        if rows[0].size != prod(shape):
-            raise ValueError(f"A row has {rows[0].size} entries, but shape is {self.shape}.")
-        return rows.reshape(len(rows), *shape)
+        return check_shape(rows, self.shape)
 
     def is_stationary(self) -> bool:
         return False

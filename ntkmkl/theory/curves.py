@@ -10,7 +10,7 @@ from scipy import optimize, special
 from sklearn.utils import check_X_y
 
 from ntkmkl.arrays import Array
-from ntkmkl.checks import check_count, check_number
+from ntkmkl.checks import check_amounts, check_count, check_number
 from ntkmkl.theory.spectrum import ZERO, spectrum
 
 
@@ -128,12 +128,13 @@ def learning_curve(
     >>> learning_curve(Spectrum([1.0], [10]), [1.0], n=[0, 5, 10, 20], noise=0.25)
     array([1.25, 1.  ,  inf, 0.5 ])
     """
-    values = np.atleast_1d(_amounts("eigenvalues", spectrum.eigenvalues))
-    N, p = _amounts("multiplicities", spectrum.multiplicities), _amounts("power", power).ravel()
+    values = np.atleast_1d(check_amounts("eigenvalues", spectrum.eigenvalues))
+    N = check_amounts("multiplicities", spectrum.multiplicities)
+    p = check_amounts("power", power).ravel()
     if values.ndim != 1 or N.shape not in ((), values.shape) or not N.all() or len(p) > len(values):
         raise ValueError("Give each eigenvalue one multiplicity above 0, and at most one power.")
     N, p = np.broadcast_to(N, values.shape), np.pad(p, (0, len(values) - len(p)))
-    sizes, ridge = _amounts("n", n), check_number("ridge", ridge)
+    sizes, ridge = check_amounts("n", n), check_number("ridge", ridge)
     if check_number("tail", spectrum.tail) > ridge and np.any(sizes > N.sum()):
         warnings.warn(
             f"n exceeds the {N.sum():.0f} eigenfunctions listed, so the tail may no longer act as "
@@ -190,17 +191,10 @@ def learning_curve_from_data(
     array([1., 1.])
     """
     K, Y = check_X_y(K, np.asarray(y, dtype=np.float64), dtype=np.float64, multi_output=True)
-    M, sizes, ridge = len(Y), _amounts("n", n), check_number("ridge", ridge)
+    M, sizes, ridge = len(Y), check_amounts("n", n), check_number("ridge", ridge)
     if np.any(sizes >= M):
         raise ValueError(f"n must be below the {M} rows of K, so that some are held out.")
     values, vectors = spectrum(K)
     power = np.mean((vectors.T @ Y.reshape(M, -1)) ** 2, axis=1) / M
     values = values + (max(ridge, ZERO * values[0]) or 1.0)  # a singular K needs the limit ρ → 0
     return learning_curve(Spectrum(values / M), power, sizes) / (1 - sizes / M)
-
-
-def _amounts(name: str, values: ArrayLike) -> Array:
-    amounts = np.asarray(values, dtype=np.float64)
-    if not np.all(np.isfinite(amounts) & (amounts >= 0)):
-        raise ValueError(f"{name} must be finite and not negative.")
-    return amounts

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, rel_entr
 
 from ntkmkl.arrays import Array
+from ntkmkl.checks import check_probability
 from ntkmkl.memory import check_memory
 
 
@@ -83,8 +84,7 @@ def _largest_rate(seen: float, allowance: float) -> float:
 
 def _check_sample(model: Any, X: ArrayLike, y: ArrayLike, delta: float) -> tuple[Array, np.ndarray]:
     """The rows as the model reads them, and the position of each label in its classes."""
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must lie strictly between 0 and 1, got {delta}")
+    check_probability("delta", delta)
     if getattr(model, "_loss", None) != "hinge":
         raise ValueError(f"model must be an NTKMKLClassifier, not a {type(model).__name__}.")
     rows = model._features(X)

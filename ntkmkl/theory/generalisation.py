@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_X_y
 
+from ntkmkl.checks import check_probability
 from ntkmkl.theory.spectrum import SLACK, spectrum
 
 
@@ -73,8 +74,7 @@ def generalisation_bound(H: ArrayLike, y: ArrayLike, delta: float = 0.05) -> flo
     >>> round(generalisation_bound(np.ones((200, 200)), np.full(200, 0.9)), 2)
     0.46
     """
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must lie strictly between 0 and 1; got {delta}.")
+    check_probability("delta", delta)
     norm, trace, n = _interpolant(H, y)
     B = max(1.0, np.ceil(norm))
     confidence = np.log(2 * B) + np.log(B + 1) - np.log(delta)

@@ -7,6 +7,8 @@ The tail is τ = Σ_{j>t} λ_j, which is (1 − β̂) Σ_j λ_j for the principa
 
 from math import inf, log, sqrt
 
+from ntkmkl.checks import check_probability
+
 
 def published_pep_bound(
     empirical_risk: float,
@@ -229,5 +231,4 @@ def _check_loss(lipschitz: float, max_loss: float, k: float, delta: float) -> No
     _check_non_negative(lipschitz=lipschitz, max_loss=max_loss)
     if not 1 < k < inf:
         raise ValueError(f"k must be finite and greater than 1, got {k}")
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must lie strictly between 0 and 1, got {delta}")
+    check_probability("delta", delta)

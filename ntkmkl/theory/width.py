@@ -7,7 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.metrics.pairwise import check_pairwise_arrays
 
 from ntkmkl.arrays import Array
-from ntkmkl.checks import check_column_order, check_count, check_number, column_names
+from ntkmkl.checks import (
+    check_column_order,
+    check_count,
+    check_number,
+    check_probability,
+    column_names,
+)
 from ntkmkl.kernels.activations import ActivationLike, get_activation
 from ntkmkl.threads import serial_if_large
 
@@ -75,8 +81,7 @@ def initialisation_width(n: int, epsilon: float, delta: float) -> int:
     165881
     """
     n, epsilon = check_count("n", n), check_number("epsilon", epsilon, strict=True)
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must lie strictly between 0 and 1, got {delta}.")
+    check_probability("delta", delta)
     return max(1, math.ceil(2 * (n / epsilon) ** 2 * math.log(2 * n**2 / delta)))
 
 

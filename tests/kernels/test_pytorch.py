@@ -370,6 +370,7 @@ def test_bad_arguments_are_refused():
         (TorchNTK(mlp()), VECTORS, VECTORS[:, :3], "one of Y"),
         (TorchNTK(mlp()), 1e39 * VECTORS, None, "overflow"),
         (TorchNTK(mlp(), shape=(2, 3)), VECTORS, None, "4 entries"),
+        (TorchNTK(mlp(), shape=(4, 3)), SEQUENCES, None, r"does not fit inputs of shape \(3, 4\)"),
         (TorchNTK(mlp(), memory_gb=0), VECTORS, None, "memory_gb"),
     ]:
         with pytest.raises(ValueError, match=cause):
