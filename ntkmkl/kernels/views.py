@@ -48,6 +48,14 @@ class OnColumns(NetworkKernel):
     def hyperparameters(self) -> list[Hyperparameter]:
         return [h._replace(name=f"kernel__{h.name}") for h in self.kernel.hyperparameters]
 
+    @property
+    def theta(self) -> Array:
+        return self.kernel.theta
+
+    @theta.setter
+    def theta(self, theta: Array) -> None:
+        self.kernel.theta = theta
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         inner = self.kernel.get_params() if deep else {}
         return super().get_params() | {f"kernel__{name}": value for name, value in inner.items()}

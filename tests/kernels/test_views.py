@@ -37,6 +37,14 @@ def test_a_gaussian_process_tunes_the_inner_kernel():
     assert_allclose(ours.kernel_.kernel.length_scale, plain.kernel_.length_scale, rtol=1e-5)
 
 
+def test_a_gaussian_process_tunes_an_inner_ntk_from_its_default_scales():
+    inner = NTK(1, weight_std_bounds=(0.1, 10), bias_std_bounds=(0.1, 10))
+    ours = GaussianProcessRegressor(OnColumns(inner, [1, 3]), alpha=0.01).fit(X, y + 1)
+    plain = GaussianProcessRegressor(inner, alpha=0.01).fit(X[:, [1, 3]], y + 1)
+    assert_allclose(ours.kernel_.theta, plain.kernel_.theta, atol=1e-4)
+    assert inner.weight_std is None
+
+
 def test_names_reach_a_kernel_inside_another_and_a_search_reaches_its_parameters():
     nested = NTKMKLRegressor([OnColumns(OnColumns(RBF(), ["d", "b"]), ["d", "a", "b"])])
     search = GridSearchCV(nested, {"kernels__0__kernel__kernel__length_scale": [0.01, 2.0]}, cv=2)
