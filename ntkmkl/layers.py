@@ -94,16 +94,12 @@ class Dense(Layer):
 class Conv(Layer):
     """A convolution: Σ and Θ become their mean over the filter's shifts s of (p + s, p' + s).
 
-    Then comes the rule of :class:`Dense`.
+    Then comes the rule of :class:`Dense`, with `weight_std` and `bias_std`.
 
     Parameters
     ----------
     size : int or tuple of int, default=3
         The filter's length: one for all axes, or one for each.
-    weight_std : float, default=1.0
-        w, as in :class:`Dense`.
-    bias_std : float, default=0.0
-        b, as in :class:`Dense`.
     stride : int or tuple of int, default=1
         The step from one placing of the filter to the next.
     padding : {"same", "valid", "circular"}, default="same"
@@ -148,12 +144,7 @@ class Conv(Layer):
 class Activation(Layer):
     """σ at each position: Θ ← Θ·E[σ'(u)σ'(v)], and Σ ← E[σ(u)σ(v)].
 
-    Parameters
-    ----------
-    function : str or callable or tuple, default="relu"
-        σ, as for the `activation` of :class:`ntkmkl.NTK`.
-    negative_slope : float, default=0.01
-        The slope of "leaky_relu" below zero.
+    `function` is the `activation` of :class:`ntkmkl.NTK`, and `negative_slope` is as there.
     """
 
     function: ActivationLike = field(default="relu", hash=False)  # not every callable has a hash
@@ -196,12 +187,9 @@ class Mixing(Layer):
 
 @dataclass(frozen=True)
 class AvgPool(Mixing):
-    """The mean over each window. The stride is the size, and a remainder is dropped.
+    """The mean over each window. A remainder is dropped.
 
-    Parameters
-    ----------
-    size : int or tuple of int, default=2
-        The window's length: one for all axes, or one for each.
+    `size` is as for :class:`Conv`, and is also the stride.
     """
 
     size: Size = 2
@@ -273,10 +261,7 @@ class Flatten(Layer):
 class Residual(Layer):
     """The input plus a branch: the branch's Σ and Θ are added to the input's.
 
-    Parameters
-    ----------
-    *layers
-        The branch. It must end in weights, which make it uncorrelated with the input.
+    `layers` is the branch. It must end in weights, which make it uncorrelated with the input.
     """
 
     layers: tuple[Layer, ...]
@@ -295,21 +280,8 @@ class Residual(Layer):
 def reference(layers: Sequence[Layer], x: Any, y: Any) -> tuple[float, float]:
     """Σ(x, y) and Θ(x, y) by the layers' formulas, against which the tuned path is tested.
 
-    Nothing is validated, and it is slow: for real work, use :class:`ntkmkl.NetworkNTK`.
-
-    Parameters
-    ----------
-    layers : list of layers
-        The network.
-    x : array or tuple
-        One input: an array with its channels last, or a tuple (adjacency, node features).
-    y : array or tuple
-        Another input of the same kind.
-
-    Examples
-    --------
-    >>> reference([Dense(), Activation(), Dense(2.0)], [1.0], [1.0])
-    (2.0, 4.0)
+    x and y are one input each, and `layers` is the network, as for :class:`ntkmkl.NetworkNTK`. Use
+    that for real work: here nothing is validated, and it is slow.
     """
     (X, x), (Y, y) = _positions(x), _positions(y)
     s = State(X @ Y.T, np.zeros((len(X), len(Y))), X @ X.T, Y @ Y.T, x, y)

@@ -138,11 +138,7 @@ def _check_derivative(f: Function, derivative: Function) -> None:
 
 
 def get_activation(activation: ActivationLike, negative_slope: float = 0.01) -> Activation:
-    """Look up an activation by name, or wrap a function or a (function, derivative) pair.
-
-    >>> round(get_activation("relu").c_sigma, 12)
-    2.0
-    """
+    """Look up an activation by name, or wrap a function or a (function, derivative) pair."""
     if callable(activation):
         return Activation("custom", activation, partial(_central_difference, activation))
     if isinstance(activation, tuple) and len(activation) == 2 and all(map(callable, activation)):

@@ -23,7 +23,8 @@ class EmpiricalNTK(NetworkKernel):
     """The tangent kernel of the network (16)–(17) at one random initialisation.
 
     By (22), k(x, x') = Σ_h ⟨bʰ(x), bʰ(x')⟩ ⟨gʰ⁻¹(x), gʰ⁻¹(x')⟩, so no Jacobian is formed.
-    As the widths grow it tends to :class:`~ntkmkl.NTK` of the same depth, activation and scales.
+    As the widths grow it tends to :class:`~ntkmkl.NTK` with the same arguments. Those that are
+    not listed here are explained there.
 
     For n rows and L layers of width m, ``k(X)`` takes about 2Lmn² operations. It holds the
     n × n result and 2Lmn numbers for the vectors b and g, beside the network's weights.
@@ -31,25 +32,11 @@ class EmpiricalNTK(NetworkKernel):
 
     Parameters
     ----------
-    depth : int, default=3
-        The number L of hidden layers.
     width : int or sequence of int, default=512
         The width of the hidden layers: one number, or one for each.
-    activation : str or callable, default="relu"
-        The activation σ, as for :class:`~ntkmkl.NTK`.
     random_state : int, default=0
         The seed of the weights. Only an integer is accepted, because a kernel must be the
         same function at every call.
-    normalize : bool, default=False
-        Divide by √(k(x, x) k(x', x')).
-    columns : list, slice or mask, default=None
-        The columns of X that the network sees, by name or position. By default, all of them.
-    negative_slope : float, default=0.01
-        The slope of ``"leaky_relu"`` below zero.
-    weight_std : float, optional
-        The scale of the weights, as for :class:`~ntkmkl.NTK`.
-    bias_std : float, default=0.0
-        The scale of the biases, as for :class:`~ntkmkl.NTK`.
     n_outputs : int, default=1
         The number of outputs. The kernel is the mean of theirs, and its cost grows in proportion.
 

@@ -18,12 +18,6 @@ class Mixture(TiledKernel):
     """Σ_i weights[i]·kernels[i], for our kernels or scikit-learn's.
 
     Kernels that have look-up tables and see the same columns together cost as much as one.
-
-    Examples
-    --------
-    >>> from ntkmkl import NTK
-    >>> Mixture([NTK(depth=1), NTK(depth=3)], [0.5, 0.5]).diag([[1.0, 0.0]])
-    array([3.])
     """
 
     def __init__(self, kernels: Sequence[Kernel], weights: Sequence[float] | Array) -> None:

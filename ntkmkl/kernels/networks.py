@@ -206,7 +206,6 @@ class TwoLayerNetwork(Network):
         return self.weights.reshape(self.shapes[0])
 
     def __call__(self, X: ArrayLike) -> Array:
-        """Return f(w, x) for each row of X."""
         hidden = self.activation.function(self._inputs(X) @ self.W.T)
         return self.scale / np.sqrt(len(self.a)) * (hidden @ self.a)
 
@@ -222,7 +221,8 @@ class DeepNetwork(Network):
     """The network (16)–(17), with L hidden layers.
 
     From g⁰ = x, each layer forms fʰ = Wʰ gʰ⁻¹ and gʰ = √(c_σ/d_h) σ(fʰ). The output is
-    Wᴸ⁺¹ gᴸ. All weights start as N(0, 1), and all are trained.
+    Wᴸ⁺¹ gᴸ. All weights start as N(0, 1), and all are trained. `depth`, `activation`,
+    `negative_slope` and `weight_std`, which replaces √c_σ, are as for :class:`~ntkmkl.NTK`.
 
     Parameters
     ----------
@@ -230,16 +230,8 @@ class DeepNetwork(Network):
         The input dimension d.
     width : int or sequence of int
         The width d_h of the hidden layers: one number, or one for each.
-    depth : int, default=3
-        The number L of hidden layers.
-    activation : str or callable, default="relu"
-        The activation σ, as for :class:`~ntkmkl.NTK`.
     random_state : int, Generator or None, default=0
         The source of the weights.
-    negative_slope : float, default=0.01
-        The slope of ``"leaky_relu"`` below zero.
-    weight_std : float, optional
-        A number to use in place of √c_σ, as for :class:`~ntkmkl.NTK`.
     bias_std : float, default=0.0
         Above zero, each fʰ adds ``bias_std`` times trained biases, which start as N(0, 1). The
         other weights are those that the seed gives without biases.
@@ -300,7 +292,6 @@ class DeepNetwork(Network):
         return [*f, g[-1] @ last.T], g
 
     def __call__(self, X: ArrayLike) -> Array:
-        """Return f(w, x) for each row of X."""
         f, _ = self.forward(X)
         return f[-1][:, 0] if self.n_outputs == 1 else f[-1]
 

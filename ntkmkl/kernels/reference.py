@@ -17,29 +17,9 @@ def recursion(
 ) -> tuple[Array, Array]:
     """The NNGP kernel Σ and the neural tangent kernel Θ after `depth` hidden layers.
 
-    With w = `weight_std` (by default √c_σ) and b = `bias_std`::
-
-        Σ⁰ = Θ⁰ = x·x' + b²
-        Σʰ = w² E[σ(u)σ(v)] + b²
-        Θʰ = Σʰ + w² E[σ'(u)σ'(v)] Θʰ⁻¹
-
-    Both results have shape (n, m). Nothing is validated, and several matrices are held at once:
-    for real work, use :class:`ntkmkl.NTK`.
-
-    Parameters
-    ----------
-    X : ndarray of shape (n, d)
-        The inputs x.
-    Y : ndarray of shape (m, d)
-        The inputs x'.
-    depth : int, default=3
-        The number of hidden layers.
-    activation : str or callable or tuple, default="relu"
-        σ, as for :class:`ntkmkl.NTK`.
-    weight_std : float, optional
-        The scale w of the weights.
-    bias_std : float, default=0.0
-        The scale b of the biases.
+    X has shape (n, d), Y has shape (m, d), and both results have shape (n, m). The formula and the
+    other arguments are those of :class:`ntkmkl.NTK`. Use that for real work: here nothing is
+    validated, and several matrices are held at once.
 
     Examples
     --------

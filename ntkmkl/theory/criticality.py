@@ -38,28 +38,13 @@ def fixed_points(
     Where the variance tends to 0 or to infinity, the correlation reported is 1 and the depth scale
     is infinite: ReLU's correlations then creep to 1, and a smooth activation's stop where they
     are. An infinite variance is reported for the ReLU family. For other activations, a variance
-    that passes 10,000 is a ``ValueError``.
+    that passes 10,000 is a ``ValueError``. The other arguments are those of :class:`~ntkmkl.NTK`.
 
     Parameters
     ----------
-    activation : str or callable or tuple
-        The activation σ, as for :class:`~ntkmkl.NTK`.
-    weight_std : float
-        The scale w of the weights.
-    bias_std : float, default=0.0
-        The scale b of the biases.
     start : float, default=1.0
         The first layer's variance, ‖x‖² + b². It matters only where there are several fixed
         points, as for GELU, or for ReLU at w = √2.
-    negative_slope : float, default=0.01
-        The slope of "leaky_relu" below zero.
-
-    Examples
-    --------
-    >>> fixed_points("relu", weight_std=1.0, bias_std=1.0)[:3]
-    (2.0, 1.0, 0.5)
-    >>> round(fixed_points("tanh", weight_std=3.0, bias_std=0.3).correlation, 3)
-    0.068
     """
     sigma = get_activation(activation, negative_slope)
     w2 = check_number("weight_std", weight_std, strict=True) ** 2
@@ -93,17 +78,8 @@ def critical_weight_std(
     """Return the ``weight_std`` at which χ = 1, the edge between order and chaos.
 
     For the ReLU family it is √c_σ at any bias, but only with no bias is the variance then bounded.
-    The arguments are those of :class:`~ntkmkl.NTK`.
-
-    Raises
-    ------
-    ValueError
-        If no stable fixed point has χ = 1, as for softplus, or for GELU with a small bias.
-
-    Examples
-    --------
-    >>> round(critical_weight_std("tanh", bias_std=0.05**0.5) ** 2, 2)
-    1.76
+    If no stable fixed point has χ = 1, as for softplus, or for GELU with a small bias, that is a
+    ``ValueError``. The arguments are those of :class:`~ntkmkl.NTK`.
     """
     sigma, b2 = get_activation(activation, negative_slope), check_number("bias_std", bias_std) ** 2
     if sigma.slope is not None:

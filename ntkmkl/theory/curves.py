@@ -43,12 +43,6 @@ def sphere_spectrum(
         The number d of columns: 2 for the circle.
     max_degree : int
         The last degree to list.
-
-    Examples
-    --------
-    >>> linear = sphere_spectrum(lambda X, Y: X @ Y.T, dimension=4, max_degree=2)
-    >>> linear.eigenvalues.round(6), linear.multiplicities
-    (array([0.  , 0.25, 0.  ]), array([1., 4., 9.]))
     """
     d = check_count("dimension", dimension, 2)
     j = np.arange(check_count("max_degree", max_degree, 0) + 1)
@@ -184,11 +178,6 @@ def learning_curve_from_data(
         Numbers of training rows, below M: the rows do not show what more of them would learn.
     ridge : float, default=0.0
         ρ, the ``alpha`` of scikit-learn's ``KernelRidge``.
-
-    Examples
-    --------
-    >>> learning_curve_from_data(np.eye(4), [1, -1, 1, 1], n=[1, 3]).round(6)
-    array([1., 1.])
     """
     K, Y = check_X_y(K, np.asarray(y, dtype=np.float64), dtype=np.float64, multi_output=True)
     M, sizes, ridge = len(Y), check_amounts("n", n), check_number("ridge", ridge)

@@ -21,7 +21,8 @@ class KernelDynamics:
         A_t(x) = k(x, X) \sum_i \frac{1 - e^{-(\lambda_i + \rho)t}}{\lambda_i + \rho} v_i v_i^\top,
 
     where :math:`\lambda_i, v_i` are the eigenpairs of :math:`H = k(X, X)`. H may be singular:
-    without a ridge, repeated rows then end at the mean of their labels.
+    without a ridge, repeated rows then end at the mean of their labels. The loss is a sum, as in
+    (1). For a mean over rows and outputs, divide t by ``y.size``.
 
     Parameters
     ----------
@@ -46,10 +47,6 @@ class KernelDynamics:
     eigenvectors : ndarray of shape (n, n)
         One in each column.
 
-    Notes
-    -----
-    The loss is a sum, as in (1). For a mean over rows and outputs, divide t by ``y.size``.
-
     Examples
     --------
     >>> from sklearn.gaussian_process.kernels import RBF
@@ -58,11 +55,6 @@ class KernelDynamics:
     array([ 0.5, -0.5])
     >>> flow.mean([[1.0]]).round(3)
     array([0.607])
-    >>> flow = KernelDynamics("precomputed", np.eye(2), [1.0, -1.0])
-    >>> flow.mean([[0.5, 0.0]], t=[0, np.log(2), np.inf])
-    array([[0.  ],
-           [0.25],
-           [0.5 ]])
     """
 
     _names: list[str] = []
@@ -104,13 +96,9 @@ class KernelDynamics:
         Parameters
         ----------
         X : array-like of shape (s, d), optional
-            The default is the training rows, which gives u(t).
+            Each gets a prediction, shaped like a row of ``y``. By default, the training rows.
         t : float or array-like of shape (T,), default=inf
             Training time. Several times add a first axis of length T to the result.
-
-        Returns
-        -------
-        ndarray of shape (s,) or (s, c)
         """
         rows, modes = self._rows(X), self.eigenvectors.T @ self._gap
         change = np.array([AV @ modes for AV in self._responses(None if X is None else rows, t)])
@@ -129,25 +117,17 @@ class KernelDynamics:
         .. math::
             K_{ss} - A_t K_{ds} - K_{sd} A_t^\top + A_t (K_{dd} + \nu I) A_t^\top
 
-        Here d stands for the training rows and s for ``X``. No variance is negative.
+        Here d stands for the training rows and s for ``X``. The result has shape (s, s), is the
+        same for every output, and has no negative variance. `X` and `t` are as in :meth:`mean`.
 
         Parameters
         ----------
-        X : array-like of shape (s, d), optional
-            The default is the training rows.
-        t : float or array-like of shape (T,), default=inf
-            Training time. Several times add a first axis of length T to the result.
         prior : callable or array-like of shape (n + s, n + s)
             K, called like ``kernel``. For a wide network it is the ``NNGP``. Or its matrix on the
             training rows followed by those of ``X``, which is (n, n) if there is no ``X``.
         noise : float, default=0.0
             :math:`\nu`, the variance of noise added to the labels afresh in each run. With
             ``prior=kernel`` and ``noise=ridge``, the limit is the Gaussian-process posterior.
-
-        Returns
-        -------
-        ndarray of shape (s, s)
-            The same for every output.
         """
         if not 0 <= noise < np.inf:
             raise ValueError(f"noise must be finite and at least 0; got {noise}.")

@@ -20,21 +20,8 @@ def complexity_measure(H: ArrayLike, y: ArrayLike) -> float:
     H : array-like of shape (n, n)
         The kernel matrix. If it is singular, its pseudo-inverse is used.
     y : array-like of shape (n,)
-        Labels.
-
-    Returns
-    -------
-    float
-
-    Raises
-    ------
-    ValueError
-        If no function of the kernel fits y, as when equal rows have different labels.
-
-    Examples
-    --------
-    >>> round(complexity_measure(np.eye(4), [1, -1, 1, 1]), 3)
-    1.414
+        Labels. If no function of the kernel fits them, as when equal rows have different labels,
+        that is a ``ValueError``.
     """
     norm, trace, n = _interpolant(H, y)
     return float(norm * np.sqrt(2 * trace) / n)
@@ -56,23 +43,9 @@ def generalisation_bound(H: ArrayLike, y: ArrayLike, delta: float = 0.05) -> flo
     H : array-like of shape (n, n)
         The kernel matrix, singular or not. Rounding B up costs least if k(x, x) is about 1.
     y : array-like of shape (n,)
-        Labels.
+        Labels, as for :func:`complexity_measure`.
     delta : float, default=0.05
         The share of training sets on which the bound may fail.
-
-    Returns
-    -------
-    float
-
-    Raises
-    ------
-    ValueError
-        If no function of the kernel fits y.
-
-    Examples
-    --------
-    >>> round(generalisation_bound(np.ones((200, 200)), np.full(200, 0.9)), 2)
-    0.46
     """
     check_probability("delta", delta)
     norm, trace, n = _interpolant(H, y)

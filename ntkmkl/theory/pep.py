@@ -54,11 +54,6 @@ def published_pep_bound(
         Any number above 1. A larger one weighs R̂ less, and the other terms more.
     delta : float
         δ, the claimed probability of failure.
-
-    Examples
-    --------
-    >>> round(published_pep_bound(0.0, 1.0, n=512, t=1), 3)
-    0.5
     """
     _check_sizes(n, t, empirical_risk=empirical_risk, radius=radius, kappa=kappa)
     _check_loss(lipschitz, max_loss, k, delta)
@@ -87,11 +82,6 @@ def local_rademacher_bound(r: float, tail: float, *, n: int, t: int, radius: flo
         The number of principal eigenvalues.
     radius : float
         Δ, the largest norm of a function.
-
-    Examples
-    --------
-    >>> local_rademacher_bound(0.25, 0.25, n=64, t=4)
-    0.1875
     """
     _check_sizes(n, t, r=r, tail=tail, radius=radius)
     return sqrt(r * t / n) + radius * sqrt(tail / n)
@@ -100,23 +90,7 @@ def local_rademacher_bound(r: float, tail: float, *, n: int, t: int, radius: flo
 def local_rademacher_fixed_point(tail: float, *, n: int, t: int, radius: float = 1.0) -> float:
     """The bound t/n + 2Δ sqrt(τ/n) on the fixed point r* = ψ(r*) of the local Rademacher lemma.
 
-    It is at most twice r*.
-
-    Parameters
-    ----------
-    tail : float
-        τ, from the sample's eigenvalues.
-    n : int
-        The number of rows.
-    t : int
-        The number of principal eigenvalues.
-    radius : float
-        Δ, the largest norm of a function.
-
-    Examples
-    --------
-    >>> local_rademacher_fixed_point(0.25, n=64, t=4)
-    0.1875
+    It is at most twice r*. The arguments are those of :func:`local_rademacher_bound`.
     """
     _check_sizes(n, t, tail=tail, radius=radius)
     return t / n + 2 * radius * sqrt(tail / n)
@@ -129,25 +103,14 @@ def kernel_ridge_bound(
 
     It bounds the expected mean squared distance, at the n inputs, between the true function and
     the minimiser of (mean squared error) + μ‖f‖² at μ = (s/Δ) sqrt(τ/n). The kernel and t must
-    be chosen without the labels.
+    be chosen without the labels. The other arguments are those of :func:`local_rademacher_bound`.
 
     Parameters
     ----------
-    tail : float
-        τ, from the sample's eigenvalues.
-    n : int
-        The number of rows.
-    t : int
-        The number of principal eigenvalues.
     noise_std : float
         The noise is independent, with mean zero and standard deviation at most s.
     radius : float
         The true function has norm at most Δ.
-
-    Examples
-    --------
-    >>> kernel_ridge_bound(0.25, n=64, t=4, noise_std=0.5)
-    0.03125
     """
     _check_sizes(n, t, tail=tail, noise_std=noise_std, radius=radius)
     return noise_std**2 * t / n + noise_std * radius / 2 * sqrt(tail / n)
@@ -174,36 +137,16 @@ def lipschitz_loss_bound(
         k/(k−1) [R̂ + LΔ (4 sqrt(τ/n) + 2 sqrt(2 λ_{t+1} q/n) + 2 sqrt(κ)/n) + (3 + k/2) M q/n]
         q = t ln(2n + 1) + ln(2/δ)
 
+    The other arguments are those of :func:`published_pep_bound`. L and M must hold for every real
+    prediction.
+
     Parameters
     ----------
-    empirical_risk : float
-        The mean loss R̂ on the sample.
     tail : float
         τ of the **population**, or an upper bound on it. A sample's tail is too small on
         average, and gives no guarantee.
     next_eigenvalue : float
         λ_{t+1} of the population, or an upper bound on it.
-    n : int
-        The number of rows.
-    t : int
-        The number of principal eigenvalues.
-    radius : float
-        Δ, the largest norm of a function.
-    kappa : float
-        κ, the largest value of K(x, x).
-    lipschitz : float
-        L, the loss's Lipschitz constant, over all real predictions.
-    max_loss : float
-        M. The loss has values in [0, M], for every real prediction.
-    k : float
-        Any number above 1. A larger one weighs R̂ less, and the term in M more.
-    delta : float
-        δ, the probability of failure.
-
-    Examples
-    --------
-    >>> round(lipschitz_loss_bound(0.0, 0.1, 0.01, n=10_000, t=4), 3)
-    0.098
     """
     _check_sizes(n, t, empirical_risk=empirical_risk, radius=radius, kappa=kappa)
     _check_non_negative(tail=tail, next_eigenvalue=next_eigenvalue)

@@ -17,7 +17,7 @@ Net = TypeVar("Net", bound=Network)
 def gradient_flow(
     network: Net, X: ArrayLike, y: ArrayLike, times: ArrayLike, **options: Any
 ) -> list[Net]:
-    """Integrate dw/dt = −∇ℓ(w), equation (2), from the network's weights at t = 0.
+    """Integrate dw/dt = −∇ℓ(w), equation (2), and return the network at each of the times.
 
     The number of steps grows like t times the largest eigenvalue of H. A kink in the
     activation makes the gradient jump, which forces tiny steps: for ReLU, loosen ``rtol``
@@ -26,7 +26,7 @@ def gradient_flow(
     Parameters
     ----------
     network : TwoLayerNetwork or DeepNetwork
-        The starting point. It is not changed.
+        The network at t = 0. It is not changed.
     X : array-like of shape (n, d)
         The inputs.
     y : array-like of shape (n,) or (n, c)
@@ -35,11 +35,6 @@ def gradient_flow(
         Increasing times, none negative.
     **options
         For :func:`scipy.integrate.solve_ivp`. The defaults are ``rtol=1e-6, atol=1e-8``.
-
-    Returns
-    -------
-    list of networks
-        The network at each of the times.
 
     Examples
     --------
@@ -71,33 +66,17 @@ def gradient_flow(
 def gradient_descent(
     network: Net, X: ArrayLike, y: ArrayLike, steps: ArrayLike, learning_rate: float
 ) -> list[Net]:
-    """Repeat w ← w − η ∇ℓ(w). After k small steps this is the flow at time t = kη.
+    """Repeat w ← w − η ∇ℓ(w), and return the network after each of the numbers of steps.
+
+    After k small steps this is the flow at time t = kη. The other arguments are those of
+    :func:`gradient_flow`.
 
     Parameters
     ----------
-    network : TwoLayerNetwork or DeepNetwork
-        The starting point. It is not changed.
-    X : array-like of shape (n, d)
-        The inputs.
-    y : array-like of shape (n,) or (n, c)
-        The labels, with a column for each output if there are several.
     steps : array-like of int, of shape (T,)
         Increasing numbers of steps, none negative.
     learning_rate : float
         The step η. A wide network is stable for η < 2/λ_max(H).
-
-    Returns
-    -------
-    list of networks
-        The network after each of the numbers of steps.
-
-    Examples
-    --------
-    >>> from ntkmkl.kernels import DeepNetwork
-    >>> X, y = np.eye(2), [1.0, -1.0]
-    >>> (end,) = gradient_descent(DeepNetwork(2, width=50), X, y, [200], learning_rate=0.1)
-    >>> end(X).round(3)
-    array([ 1., -1.])
     """
     X, y = _check_data(network, X, y)
     steps = _check_schedule(steps, "steps")

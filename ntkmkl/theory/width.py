@@ -23,7 +23,7 @@ def first_layer_kernel(
     Y: ArrayLike | None = None,
     activation: ActivationLike = "softplus",
 ) -> Array:
-    """Return H*(x, x') = x·x' E[σ'(w·x) σ'(w·x')] for w ~ N(0, I).
+    """Return H*(x, x') = x·x' E[σ'(w·x) σ'(w·x')] for w ~ N(0, I), of shape (n, p).
 
     This is the limit of ``TwoLayerNetwork.kernel``, in which only the first layer trains.
     At depth 1, with no bias, it equals (NTK − NNGP)/c_σ.
@@ -36,16 +36,6 @@ def first_layer_kernel(
         The inputs x'. By default, X.
     activation : str or callable, default="softplus"
         The activation σ, as for :class:`~ntkmkl.NTK`.
-
-    Returns
-    -------
-    ndarray of shape (n, p)
-
-    Examples
-    --------
-    >>> first_layer_kernel([[1, 0], [0, 1]], activation="relu")
-    array([[0.5, 0. ],
-           [0. , 0.5]])
     """
     check_column_order(column_names(X), column_names(Y))
     left, right = check_pairwise_arrays(X, Y, dtype=np.float64, accept_sparse=False)
@@ -74,11 +64,6 @@ def initialisation_width(n: int, epsilon: float, delta: float) -> int:
         The error ε allowed, in spectral norm.
     delta : float
         The probability δ of failure, strictly between 0 and 1.
-
-    Examples
-    --------
-    >>> initialisation_width(n=10, epsilon=0.1, delta=0.05)
-    165881
     """
     n, epsilon = check_count("n", n), check_number("epsilon", epsilon, strict=True)
     check_probability("delta", delta)
@@ -101,11 +86,6 @@ def lazy_width(n: int, epsilon: float, t: float, residual: float) -> int:
         The duration of the gradient flow.
     residual : float
         An upper bound R on ‖u(0) − y‖.
-
-    Examples
-    --------
-    >>> lazy_width(n=10, epsilon=0.5, t=2.0, residual=3.0)
-    576000
     """
     n, epsilon = check_count("n", n), check_number("epsilon", epsilon, strict=True)
     t, residual = check_number("t", t), check_number("residual", residual)
