@@ -5,15 +5,19 @@ that name, and answers for each of them. A stand-in becomes today's class as it 
 """
 
 import sys
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ntkmkl.arrays import Array
-from ntkmkl.auto import repeats
-from ntkmkl.auto.encodings import Standard, Steps
-from ntkmkl.auto.estimators import AutoNTKClassifier, AutoNTKRegressor, Logarithm
+from ntkmkl.auto import estimators, repeats
+from ntkmkl.auto.encodings import Standard
+from ntkmkl.auto.estimators import AutoNTKClassifier
+from ntkmkl.auto.outputs import Logarithm, half_width
 from ntkmkl.auto.views import View, ViewKernel
 from ntkmkl.mkl.estimators import NTKMKLClassifier, NTKMKLRegressor
-from ntkmkl.solvers.calibration import Calibrated
+from ntkmkl.solvers.calibration import probabilities
 from ntkmkl.solvers.examples import Examples as Rows
 from ntkmkl.solvers.problem import Expansion
 from ntkmkl.solvers.svm import OneVersusOne
@@ -21,8 +25,8 @@ from ntkmkl.tables.columns import Column
 from ntkmkl.tables.schema import Schema
 
 # These have only moved.
-__all__ = ["AutoNTKClassifier", "AutoNTKRegressor", "NTKMKLClassifier", "NTKMKLRegressor"]
-__all__ += ["Expansion", "OneVersusOne", "Rows", "Standard", "Steps", "View", "ViewKernel"]
+__all__ = ["AutoNTKClassifier", "NTKMKLClassifier", "NTKMKLRegressor"]
+__all__ += ["Expansion", "OneVersusOne", "Rows", "Standard", "View", "ViewKernel"]
 
 for _module in "auto", "encodings", "mkl", "repeats", "rows", "solvers", "table", "views":
     sys.modules[f"{__name__}.{_module}"] = sys.modules[__name__]
@@ -37,6 +41,46 @@ class Recall:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state["seen"] = state.pop("rows")
         _become(self, repeats.Recall, state)
+
+
+class Steps(Standard):
+    """The encoding of the views "steps" and "deep steps": a ramp between each two quantiles."""
+
+    _gap = 1.0
+    column: np.ndarray
+    start: Array
+    length: Array
+
+    def _numbers(self, X: Array) -> Array:
+        ramps = np.clip((X[:, self.column] - self.start) / self.length, 0, 1)
+        return ramps / np.sqrt(np.bincount(self.column)[self.column])
+
+
+class AutoNTKRegressor:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state["_model"] = SameWidth(state["_model"], *state.pop("_errors"))
+        _become(self, estimators.AutoNTKRegressor, {})
+        self.__setstate__(state)
+
+
+@dataclass(frozen=True)
+class SameWidth:
+    """A regressor's model, whose intervals have one width at all new inputs."""
+
+    model: repeats.Recall
+    errors: Array
+    weight: Array
+
+    def __call__(self, X: Array) -> Array:
+        return self.model(X)
+
+    def interval(self, X: Array, coverage: float) -> Array:
+        new, seen = (
+            [half_width(errors, held.weight, coverage) for errors in held.errors.T]
+            for held in (self, self.model)
+        )
+        half = np.where(self.model.find(X)[:, None] < 0, new, np.minimum(new, seen))
+        return self(X)[..., None] + half[..., None] * [-1, 1]
 
 
 class Table:
@@ -57,7 +101,7 @@ _codes, _ranks, _words = map(_reader, ["category", "ordered", "text"])
 
 # AutoNTKClassifier's model was made of partials of these two.
 def _calibrated(model: Expansion, sharpness: Array, X: Array) -> Array:
-    return Calibrated(model, sharpness)(X)
+    return probabilities(model(X), sharpness)
 
 
 def _logarithm(model: repeats.Recall, X: Array) -> Array:

@@ -3,9 +3,10 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,16 +18,17 @@ from sklearn.utils.validation import validate_data
 
 from ntkmkl import lazy
 from ntkmkl.arrays import Array
-from ntkmkl.auto.fit import Fit, fit_auto
-from ntkmkl.auto.repeats import Recall, learn_recall
-from ntkmkl.auto.search import Trial, try_views
+from ntkmkl.auto.fit import Fit, Pool, draw_pool, fit_auto
+from ntkmkl.auto.outputs import Amount, Link, Logarithm, Tamed, Target, Targets, fit_link
+from ntkmkl.auto.repeats import Recall, learn_recall, merge_inputs
+from ntkmkl.auto.search import Search, Trial
 from ntkmkl.checks import check_number
 from ntkmkl.solvers.base import Classifier, KernelMachine, Regressor
-from ntkmkl.solvers.calibration import Calibrated, fit_sharpness, probabilities
-from ntkmkl.solvers.examples import Examples
 from ntkmkl.solvers.training import TrainingSet
 from ntkmkl.tables.schema import Schema, as_table
 from ntkmkl.tables.traps import traps
+
+Fitter = Callable[[TrainingSet, Pool], Fit]
 
 
 class AutoMachine(KernelMachine):
@@ -59,9 +61,26 @@ class AutoMachine(KernelMachine):
         """How each column is read."""
         return self._table.describe()
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to the rows of X. If that fails, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array of shape (n, d)
+            The training rows.
+        y : array of shape (n,)
+            Their targets. A regressor also takes the shape (n, targets).
+        sample_weight : array of shape (n,), optional
+            A row of weight 2 counts as two copies of it.
+        groups : array of shape (n,), optional
+            A label for each row, such as its patient or batch. The rows of a group are held out
+            together, so the kernel, the probabilities and the intervals suit new groups.
+        """
+        return self._fit(X, y, sample_weight, groups)
+
     @abstractmethod
-    def _finish(self, fit: Fit) -> dict[str, Any]:
-        """The attributes that predictions need, by name."""
+    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+        """The fits that were made, and the attributes that predictions need, by name."""
 
     def _reader(self, X: Any) -> Schema:
         if not lazy.is_dask(X):
@@ -75,26 +94,39 @@ class AutoMachine(KernelMachine):
         validate_data(self, X, reset=False, skip_check_array=True)
         return self._table(table)
 
-    def _search(self, examples: Examples, schema: Schema, seed: int, bar: Progress) -> list[Trial]:
+    def _try_views(self, search: Search, bar: Progress) -> list[Trial]:
         """The trials to mix. The ablation's variants are subclasses that return others."""
-        return try_views(examples, schema, seed, bar)
+        return search(bar)
 
     def _learn(self, data: TrainingSet, solver: str, reader: Schema) -> dict[str, Any]:
         for note in [] if data.read else [*reader.notes, *traps(data, reader)]:  # not on Dask
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(note, stacklevel=5)
         console = Console(stderr=True, quiet=not self.verbose)
         with Progress(console=console, disable=not self.verbose) as bar:
             task = bar.add_task(f"Fitting ({solver})", total=None)
-            search = partial(self._search, schema=reader, seed=data.seed, bar=bar)
-            fit = fit_auto(data, solver, self.n_landmarks, search)
+            m, try_views = None if solver == "exact" else self.n_landmarks, partial(self._try_views, bar=bar)
+            fit = partial(fit_auto, schema=reader, n_landmarks=m, try_views=try_views)
+            fits, learned = self._build(data, draw_pool(data, solver, len(reader.levels)), fit)
             bar.update(task, total=1, completed=1)
-        learned = self._finish(fit) | {
+        weights = pd.concat([fit.choice.view_weights for fit in fits])
+        weights = weights.groupby(level=0, sort=False).sum() / len(fits)
+        importances = np.sum([fit.choice.importances for fit in fits], axis=0)
+        learned |= {
             "_table": reader,
-            "kernel_": fit.choice.kernel,
-            "view_weights_": fit.choice.view_weights,
-            "feature_importances_": fit.choice.importances,
+            "kernel_": reduce(add, [fit.choice.kernel for fit in fits]),
+            # As objects, since a pickle of pandas' own strings may need pyarrow to load.
+            "view_weights_": weights.set_axis(weights.index.astype(object)),
+            "feature_importances_": importances / (importances.sum() or 1.0),
         }
-        return learned if solver == "exact" else learned | {"landmarks_": fit.model.points}
+        return learned if solver == "exact" else learned | {"landmarks_": fits[0].landmarks}
+
+
+def _recall(model: Callable[[Array], Array], pool: Pool, fit: Fit, predictions: Array) -> Recall:
+    """The model, with what copies of its inputs add, if they were all counted and in no groups."""
+    seen = merge_inputs(pool.rows)[0]
+    counted = pool.all or len(seen) <= len(pool.rows) / 4
+    seen = seen if counted and seen.X.shape[1] == fit.landmarks.shape[1] else seen[:0]
+    return learn_recall(model, seen, pool.rows[fit.held], pool.own[fit.held], predictions)
 
 
 class AutoNTKClassifier(AutoMachine, Classifier):
@@ -147,22 +179,30 @@ class AutoNTKClassifier(AutoMachine, Classifier):
     True
     """
 
-    def _finish(self, fit: Fit) -> dict[str, Any]:
-        sharpness = fit_sharpness(fit.predictions, fit.held)
-        model, chances = Calibrated(fit.model, sharpness), probabilities(fit.predictions, sharpness)
-        recall = learn_recall(model, fit.seen, fit.held, fit.own, chances)
+    def __init__(
+        self,
+        *,
+        class_weight: Any = None,
+        solver: str = "auto",
+        n_landmarks: int = 2000,
+        memory: float = 3.2,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.class_weight = class_weight
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+        found = fit(data, pool)
+        theta = fit_link(found.predictions, pool.rows[found.held])
+        chances = Link(np.asarray, theta)(found.predictions)
+        recall = _recall(Link(found.model, theta), pool, found, chances)
         # The softmax of log probabilities, at a sharpness of 1, is those probabilities.
-        return {"_model": Logarithm(recall), "_sharpness": np.ones(len(sharpness))}
-
-
-@dataclass(frozen=True)
-class Logarithm:
-    """A model whose scores are the logarithms of another's probabilities."""
-
-    model: Callable[[Array], Array]
-
-    def __call__(self, X: Array) -> Array:
-        return np.log(np.maximum(self.model(X), 1e-300))
+        return [found], {"_model": Logarithm(recall), "_sharpness": np.ones(chances.shape[1])}
 
 
 class AutoNTKRegressor(AutoMachine, Regressor):
@@ -181,12 +221,26 @@ class AutoNTKRegressor(AutoMachine, Regressor):
     (100, 2)
     """
 
-    _model: Recall
-    _errors: tuple[Array, Array]
+    _model: Targets
 
-    def _finish(self, fit: Fit) -> dict[str, Any]:
-        recall = learn_recall(fit.model, fit.seen, fit.held, fit.own, fit.predictions)
-        return {"_model": recall, "_errors": (fit.held.Y - fit.predictions, fit.held.weight)}
+    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+        fits, targets = [], []
+        for j, y in enumerate(pool.rows.Y.T):
+            tamed = Tamed.learn(y, j)
+            raised = replace(pool, rows=replace(pool.rows, Y=tamed(pool.rows.Y)))
+            found = fit(replace(data, targets=tamed), raised)
+            plain = replace(pool, rows=replace(pool.rows, Y=tamed.tame(pool.rows.Y)))
+            held = plain.rows[found.held]
+
+            model = Amount(found.model, 0.0 if tamed.low >= 0 else -np.inf, tamed.power)
+            if tamed.power < 1 and (total := held.weight @ model.undo(found.predictions)[:, 0]):
+                model = replace(model, factor=held.weight @ held.Y[:, 0] / total)  # E y > (E √y)²
+            f = model.undo(found.predictions)
+            order = np.argsort(f[:, 0], kind="stable")
+            record = f[order, 0], (held.Y - f)[order, 0], held.weight[order]
+            targets.append(Target(_recall(model, plain, found, f), model.least, *record))
+            fits.append(found)
+        return fits, {"_model": Targets(targets)}
 
     @lazy.by_chunks
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
@@ -211,17 +265,4 @@ class AutoNTKRegressor(AutoMachine, Regressor):
         features = self._features(X)
         if check_number("coverage", coverage, strict=True) >= 1:
             raise ValueError(f"coverage must be between 0 and 1, not {coverage!r}.")
-        recall, new = self._model, _half_width(*self._errors, coverage)
-        seen = np.minimum(new, _half_width(recall.errors, recall.weight, coverage))
-        half = np.where(recall.find(features)[:, None] < 0, new, seen)
-        ends = recall(features)[..., None] + half[..., None] * [-1, 1]
-        return ends.reshape(len(ends), *self._target_shape, 2)
-
-
-def _half_width(errors: Array, weight: Array, coverage: float) -> Array:
-    """The quantile of m absolute errors at the level coverage·(m + 1)/m of conformal prediction."""
-    m = len(errors)
-    if coverage * (m + 1) > m:
-        return np.full(errors.shape[1], np.inf)
-    level = coverage * (m + 1) / m
-    return np.quantile(np.abs(errors), level, axis=0, weights=weight, method="inverted_cdf")
+        return self._model.interval(features, coverage).reshape(-1, *self._target_shape, 2)

@@ -6,28 +6,48 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import optimize
+from sklearn.neighbors import NearestNeighbors
 
 from ntkmkl.arrays import Array
+from ntkmkl.auto.encodings import Standard
+from ntkmkl.auto.ranks import RankView, blend
 from ntkmkl.auto.repeats import merge_inputs
-from ntkmkl.auto.search import Trial
+from ntkmkl.auto.search import Search, Trial
 from ntkmkl.auto.views import ViewKernel
-from ntkmkl.solvers import SOLVERS
-from ntkmkl.solvers.examples import Examples, row_hash
-from ntkmkl.solvers.problem import Expansion, Problem
+from ntkmkl.solvers.cells import solve_cells
+from ntkmkl.solvers.examples import Examples
+from ntkmkl.solvers.problem import Problem
+from ntkmkl.solvers.ridge import solve_ridge
+from ntkmkl.solvers.targets import Classes
 from ntkmkl.solvers.training import TrainingSet
+from ntkmkl.tables.schema import Schema
 
-# The views are chosen on a quarter of the distinct rows, within these limits.
+# The views are scored on a quarter of the distinct rows, within these limits.
 SEARCH_ROWS = 1500, 3000
-CALIBRATION_ROWS = 1500
+CALIBRATION_ROWS = 3000
+# "nystrom" holds at most so many rows, and so many numbers. The rest it only streams over.
+POOL_ROWS, POOL_NUMBERS = 100_000, 10**7
 # The pull towards equal mixture weights, in rows' worth of squared error.
 SHRINKAGE = 10.0
+PRUNE = 0.1
+SCALED = 1
+BLEND = 1
+MULT = 1
+PAIR = 2
 
-Search = Callable[[Examples], list[Trial]]
+
+@dataclass(frozen=True)
+class Pool:
+    """Distinct rows in a random order, the weight of one copy of each, and if those are `all`."""
+
+    rows: Examples
+    own: Array
+    all: bool
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A kernel and a ridge, what explains them, and held-out `predictions` of the searched rows."""
+    """A kernel and a ridge, what explains them, and held-out `predictions` of the scored rows."""
 
     kernel: ViewKernel
     ridge: float
@@ -38,85 +58,109 @@ class Choice:
 
 @dataclass(frozen=True)
 class Fit:
-    """The model, and what it takes to calibrate it and to recall repeated inputs.
-
-    `predictions` are of the `held` examples, each made without any copy of its input, and `own` is
-    the weight of one copy. `seen` has the distinct inputs, if all of their copies were counted.
-    """
+    """The model, and `predictions` of the rows of the pool that were `held` out with their copies."""
 
     choice: Choice
-    model: Expansion
-    held: Examples
+    model: Callable[[Array], Array]
+    landmarks: Array
+    held: np.ndarray
     predictions: Array
-    own: Array
-    seen: Examples
 
 
-def fit_auto(data: TrainingSet, solver: str, n_landmarks: int, search: Search) -> Fit:
-    """Choose a kernel by the trials of `search`, and solve kernel ridge regression with it."""
-    # 1. Gather a pool of rows, which for an exact fit is all of them, and merge equal inputs.
-    if solver == "exact":
-        limit, pool, landmarks = None, data.sample(), None
-    else:
-        limit = max(4 * SEARCH_ROWS[1], n_landmarks)
-        pool, landmarks = data.sample_with_landmarks(limit, n_landmarks)
-    distinct, group = merge_inputs(pool)
-
-    # 2. Choose the kernel on the first rows. They are in a random order.
-    size = int(np.clip(len(distinct) // 4, *SEARCH_ROWS))
-    searched = merge_inputs(pool.sample(size, data.seed))[0] if len(distinct) > size else distinct
-    choice = choose_kernel(searched, search)
-
-    # 3. Solve, and leave out each of the last rows in turn: the search has seen those the least.
-    examples = distinct if solver == "exact" else distinct[: size + CALIBRATION_ROWS]
-    problem = Problem(examples, choice.ridge, CALIBRATION_ROWS, data, landmarks)
-    solution = SOLVERS[solver, "squared"](choice.kernel, problem)
-
-    # 4. A row that did help to choose the kernel takes the prediction of its own fold instead.
-    predictions = solution.predictions
-    place = pd.Index(row_hash(searched.X)).get_indexer(row_hash(examples.X[solution.held]))
-    predictions[place >= 0] = choice.predictions[place[place >= 0]]
-
-    # 5. Hand each merged input's prediction back to the rows of the pool that share it.
-    is_held = np.isin(group, solution.held)
-    predictions = predictions[group[is_held] - solution.held[0]]
-    own = pool.weight / _count_copies(data, pool, limit)
-    complete = solver == "exact" or len(distinct) <= SEARCH_ROWS[1]  # else some lie outside it
-    seen = distinct if complete else distinct[:0]
-    return Fit(choice, solution.model, pool[is_held], predictions, own[is_held], seen)
+def draw_pool(data: TrainingSet, solver: str, width: int) -> Pool:
+    """All rows for an exact fit, and otherwise as many as the limits allow."""
+    limit = None if solver == "exact" else min(POOL_ROWS, POOL_NUMBERS // width + 12_000)
+    rows = data.sample(limit)
+    # Whole weights count copies. Other weights do not, and neither do those of the classes.
+    factor = data.targets.factor[rows.labels] if isinstance(data.targets, Classes) else 1.0
+    copies = rows.weight / factor
+    if np.abs(copies - copies.round()).max() > 1e-9 * copies.min():
+        unweighted = replace(data, blocks=[(X, y, weight > 0) for X, y, weight in data.blocks])
+        copies = unweighted.sample(limit).weight / factor
+    # The sample comes in the order of a hash, which a change in the last digit would upset.
+    order = np.lexsort([*rows.Y.T, *rows.X.T[::-1]])
+    order = np.random.default_rng(data.seed).permutation(order)
+    return Pool(rows[order], (rows.weight / copies)[order], limit is None or len(rows) < limit)
 
 
-def _count_copies(data: TrainingSet, pool: Examples, limit: int | None) -> Array:
-    """How many rows lie behind each example. Whole weights count copies, and others do not."""
-    if not np.any(pool.weight % 1):
-        return pool.weight
-    unweighted = replace(data, blocks=[(X, y, weight > 0) for X, y, weight in data.blocks])
-    return unweighted.sample(limit).weight
+def fit_auto(
+    data: TrainingSet,
+    pool: Pool,
+    schema: Schema,
+    n_landmarks: int | None,
+    try_views: Callable[[Search], list[Trial]],
+) -> Fit:
+    """Choose a kernel, and solve kernel ridge regression with it: exactly, if without landmarks."""
+    # 1. Merge equal inputs. A column past those of the schema holds the groups.
+    rows, merged = merge_inputs(pool.rows)
+    n, width = len(rows), len(schema.levels)
+    groups = rows.X[:, width] if rows.X.shape[1] > width else None
+    rows = replace(rows, X=rows.X[:, :width])
+
+    # 2. Choose the kernel by the held-out errors of the first rows.
+    scored = draw_scored(rows, schema, data.seed)
+    if groups is not None and len(set(groups[scored])) < 2:
+        raise ValueError("groups must name two groups or more, since whole groups are held out.")
+    choice = choose_kernel(Search(rows, scored, groups, schema, data.seed), try_views)
+
+    # 3. Solve, and leave out each of the last rows in turn. Its group would give a row away.
+    count = min(CALIBRATION_ROWS, n - len(scored)) if groups is None else 0
+    landmarks = rows.X[rows.head(n_landmarks or 1)]
+    problem = Problem(rows, choice.ridge, count, None if pool.all else data, landmarks)
+    solution = (solve_cells if n_landmarks else solve_ridge)(choice.kernel, problem)
+
+    # 4. If those rows are few, the scored ones join them, with the predictions of their own folds.
+    predictions = np.full_like(rows.Y, np.nan)
+    predictions[solution.held] = solution.predictions
+    if count < SEARCH_ROWS[0]:
+        predictions[scored] = choice.predictions
+    held = np.flatnonzero(~np.isnan(predictions[merged, 0]))
+    return Fit(choice, solution.model, landmarks, held, predictions[merged[held]])
 
 
-def choose_kernel(sample: Examples, search: Search) -> Choice:
-    """Mix the views that `search` tries, in units in which neither targets nor weights matter."""
-    Y, mean_weight = sample.Y - sample.mean, sample.weight.mean()
-    scale = np.ones(Y.shape[1]) if sample.classification else np.abs(Y).mean(axis=0)
-    scale[scale == 0] = 1.0
-    examples = replace(sample, Y=Y / scale, weight=sample.weight / mean_weight)
-    trials = search(examples)
-    w = mixture_weights(trials, examples)
+def draw_scored(rows: Examples, schema: Schema, seed: int) -> np.ndarray:
+    """The positions of the rows that views are scored on: random ones, each with its neighbour.
 
-    # View v models Y as signal K_v and noise ridge_v. Scale each to variance 1, and average.
-    ridges = np.array([trial.ridge for trial in trials])
-    signal = w / (1 + ridges)
-    views = [trial.view for trial, weight in zip(trials, w, strict=True) if weight]
+    Random rows alone lie farther apart than the table's, and would favour too smooth a fit.
+    """
+    size = int(np.clip(len(rows) // 4, *SEARCH_ROWS))
+    drawn = rows.head(size)
+    if len(rows) <= size or PAIR == 1:
+        return drawn
+    encoding, first = Standard(rows.X[drawn], schema, seed), rows.head(size // PAIR)
+    Z = encoding(rows.X[: size + POOL_NUMBERS // len(encoding.source)])
+    Z += np.random.default_rng(seed).normal(0, 1e-4, Z.shape)  # so that rounding breaks no tie
+    near = NearestNeighbors(n_neighbors=PAIR, algorithm="brute").fit(Z).kneighbors(encoding(rows.X[first]))[1]
+    return np.sort(pd.unique(np.r_[first, near.ravel(), drawn])[: len(drawn)])
+
+
+def choose_kernel(search: Search, try_views: Callable[[Search], list[Trial]]) -> Choice:
+    """Mix the views that are tried, in units in which neither targets nor weights matter."""
+    rows = search.rows
+    Y, mean_weight = rows.Y - rows.mean, rows.weight.mean()
+    size = np.abs(Y).max() or 1.0
+    unit = size * np.sqrt(np.mean((Y / size) ** 2)) or 1.0
+    signs = np.array([1.0, -1.0]) if Y.shape[1] == 2 else 1.0  # of two classes, one says it all
+    Y = Y[:, :1] if Y.shape[1] == 2 else Y
+    search = replace(search, rows=replace(rows, Y=Y / unit, weight=rows.weight / mean_weight))
+    trials = try_views(search)
+    w = mixture_weights(trials, search.rows[search.scored])
+
+    # Each view is a model of Y's covariance, as signal and noise. Average those.
+    signal = w * [trial.scale if SCALED else 1 / (1 + trial.ridge) for trial in trials]
+    signal /= signal.sum()
+    terms = {trial.view: share for trial, share in zip(trials, signal, strict=True) if share}
+    if len(rows) > len(search.scored) and (ranks := [view for view in terms if isinstance(view, RankView)]):  # one costs less than many
+        shares = np.array([terms.pop(view) for view in ranks])
+        terms[blend(ranks, shares)] = shares.sum()
     effect = w @ [trial.effect for trial in trials]
     residuals = np.tensordot(w, [trial.residuals for trial in trials], axes=1)
-    # As objects, since a pickle of pandas' own strings may need pyarrow to load.
-    names = pd.Index([trial.view.name for trial in trials], dtype=object)
     return Choice(
-        kernel=ViewKernel(views, signal[w > 0] / signal.sum()),
-        ridge=mean_weight * signal @ ridges / signal.sum(),
-        view_weights=pd.Series(w, names, name="weight"),
+        kernel=ViewKernel(list(terms), np.array(list(terms.values()))),
+        ridge=MULT * mean_weight * signal @ [trial.ridge for trial in trials],
+        view_weights=pd.Series(w, [trial.view.name for trial in trials], name="weight"),
         importances=effect / (effect.sum() or 1.0),
-        predictions=sample.Y - scale * residuals,
+        predictions=rows.Y[search.scored] - unit * residuals * signs,
     )
 
 
@@ -130,5 +174,5 @@ def mixture_weights(trials: list[Trial], examples: Examples) -> Array:
     # Minimising wᵀQw − 2·Σw over w ≥ 0 gives a multiple of the minimum on the simplex.
     L = np.linalg.cholesky(Q / Q.diagonal().min())
     w = optimize.nnls(L.T, np.linalg.solve(L, np.ones(len(Q))))[0]
-    w[w < 0.1 * w.max()] = 0  # each view costs a matrix product at every prediction
+    w[w < PRUNE * w.max()] = 0  # each view costs time at every prediction
     return w / w.sum()

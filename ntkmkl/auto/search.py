@@ -1,121 +1,190 @@
-"""Try the views: choose each one's ridge and column weights, and score it on held-out rows.
+"""Try the views: let each learn in rounds, and after each round score it on held-out rows.
 
-Column weights that were learned from a row flatter its leave-one-out prediction. So there are three
-folds, each with weights learned from the other two, and a row is scored with its own fold's.
+What was learned from a row flatters its leave-one-out prediction. So there are three folds, each
+with a view learned from the other two, and a row is scored with its own fold's.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 from rich.progress import Progress
 from scipy import linalg
 
 from ntkmkl.arrays import Array
-from ntkmkl.auto.encodings import Standard, Steps
-from ntkmkl.auto.views import View, gradients, lift, metric_root
-from ntkmkl.kernels.infinite import NTK
+from ntkmkl.auto.encodings import Ranks, Standard
+from ntkmkl.auto.ranks import Parameters, RankView, climb
+from ntkmkl.auto.views import View, ViewKernel, gradients, metric_root
+from ntkmkl.kernels.fast.tiles import assemble
 from ntkmkl.solvers.cholesky import cholesky
 from ntkmkl.solvers.examples import Examples
+from ntkmkl.solvers.problem import Expansion
 from ntkmkl.solvers.ridge import leave_one_out
 from ntkmkl.tables.schema import Schema
 from ntkmkl.threads import in_threads
 
 FOLDS = 3
-ROUNDS = 6
-# A deep NTK has a narrow peak, which suits targets that only close neighbours share.
-DEEP = 16
+ROUNDS = 6  # of learning a metric
+CLIMBS = 3, 7, 20, 60  # the steps in each round of the rank view
 RIDGES = 4.0 ** np.arange(-6, 4)
 FIRST_RIDGE = 4.0**-2
 # Ridges are compared on as many folds as hold this many rows.
 RIDGE_ROWS = 300
-# Past this many features a full matrix of weights, or steps for every column, costs too much.
+# Past this many features a full matrix of weights, or the rank view, costs too much.
 WIDE = 512
+GAIN = 0.99
+GAIN2 = 1.0
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A view, with its best ridge, its held-out `residuals` (n, c), and each column's `effect`."""
+    """A view that models Y with the covariance `scale`·(K + `ridge`·I), its held-out `residuals`
+    (n, c), and each column's `effect`."""
 
-    view: View
+    view: View | RankView
     ridge: float
+    scale: float
     residuals: Array
     effect: Array
 
 
 @dataclass(frozen=True)
-class Fold:
-    """A mask of `held` rows, and the `root` of a metric that was learned without them."""
+class Search:
+    """Distinct `rows`, with centred targets and a mean weight of 1, and the `groups` if any.
 
-    held: np.ndarray
-    root: Array
-
-
-def try_views(examples: Examples, schema: Schema, seed: int, progress: Progress) -> list[Trial]:
-    """Score each view on distinct rows, whose targets are centred and whose mean weight is 1."""
-
-    def follow(start: tuple[View, int]) -> list[Trial]:
-        view, rounds = start
-        task, trials = progress.add_task(f"View: {view.name}", total=rounds + 1), []
-        for trial in refine(view, rounds, examples, seed):
-            trials.append(trial)
-            progress.advance(task)
-        progress.update(task, total=len(trials))
-        return trials
-
-    return sum(in_threads(follow, starting_views(examples.X, schema, seed)), [])
-
-
-def starting_views(X: Array, schema: Schema, seed: int) -> list[tuple[View, int]]:
-    """Each view before it has seen a target, and the most rounds that it may learn for."""
-    standard = Standard(X, schema, seed)
-    Z, width = standard(X), len(standard.source)
-    learning, fixed = [], []
-    if len(standard.numeric) <= WIDE:
-        steps = Steps(X, schema, seed)
-        root = metric_root(np.ones(len(steps.source)), steps(X))
-        learning.append(View("steps", steps, root))
-        fixed.append(View("deep steps", steps, root, DEEP))
-    identity = np.eye(width) if width <= WIDE else np.ones(width)
-    learning.append(View("standard", standard, metric_root(identity, Z)))
-    if width <= WIDE:
-        covariance = (Z.T @ Z + 0.1 * width * identity) / len(Z) + 0.01 * identity
-        inverse = np.linalg.inv(covariance).astype(np.float64)
-        fixed.append(View("whitened", standard, metric_root(inverse, Z)))
-    return [(view, ROUNDS) for view in learning] + [(view, 0) for view in fixed]
-
-
-def refine(view: View, rounds: int, examples: Examples, seed: int) -> Iterator[Trial]:
-    """Score the view, then set its metric M = root·rootᵀ to the mean of ∇f ∇fᵀ, while that helps.
-
-    This is the recursive feature machine of Radhakrishnan et al. (2024). A diagonal M stays so.
+    The views are scored on the rows at the positions `scored`.
     """
-    rng, Z, name = np.random.default_rng(seed), view.encoding(examples.X), view.name
-    number = np.argsort(np.argsort(examples.labels, kind="stable")) % FOLDS  # dealt out by class
-    folds = [Fold(number == k, view.root) for k in np.unique(number)]
-    binary = examples.classification and examples.Y.shape[1] == 2  # one output is minus the other
-    ridge, previous = FIRST_RIDGE, np.inf
-    for done in range(1, rounds + 2):
-        ridge, residuals, coefs = choose_ridge(Z, folds, view.depth, examples, ridge)
 
-        metrics, effect = [], np.zeros(view.encoding.source.max() + 1)
-        for fold, coef in zip(folds, coefs, strict=True):
-            fitted = Z[~fold.held]
-            G = np.zeros((1, *fitted.shape))
-            if coef.any():
-                coef = (coef[:, :1] if binary else coef) / np.abs(coef).max()
-                G = gradients(fitted, fold.root, view.depth, coef, rng)
-            metrics.append(_outer_product(G.reshape(-1, Z.shape[1]), full=fold.root.ndim == 2))
-            effect += _effect(G, fitted, view.encoding.source)
-        yield Trial(view, ridge, residuals, effect / (effect.sum() or 1.0))
+    rows: Examples
+    scored: np.ndarray
+    groups: np.ndarray | None
+    schema: Schema
+    seed: int
 
-        loss = squared_error(residuals, examples)
-        if done > rounds or loss >= 0.99 * previous:
+    def __call__(self, progress: Progress) -> list[Trial]:
+        """The trials of each view, round by round, until a round no longer helps."""
+        sample = self.rows[self.scored]
+
+        def follow(rounds: Iterator[Trial]) -> list[Trial]:
+            task, trials = progress.add_task("View", total=None), []
+            for trial in rounds:
+                trials.append(trial)
+                progress.update(task, description=f"View: {trial.view.name}")
+                losses = [squared_error(trial.residuals, sample) for trial in trials[-2:]]
+                if len(losses) == 2 and losses[1] >= (GAIN2 if isinstance(trial.view, RankView) else GAIN) * losses[0]:
+                    break
+            progress.update(task, total=1, completed=1)
+            return trials
+
+        return sum(in_threads(follow, self.learners()), [])
+
+    def learners(self) -> list[Iterator[Trial]]:
+        """The rounds of each view that suits the table's width."""
+        X = self.rows.X[self.scored]
+        standard = Standard(X, self.schema, self.seed)
+        Z, width = standard(X), len(standard.source)
+        identity = np.eye(width) if width <= WIDE else np.ones(width)
+        learners = [self.refine(View("standard", standard, metric_root(identity, Z)), ROUNDS)]
+        if width <= WIDE:
+            covariance = (Z.T @ Z + 0.1 * width * identity) / len(Z) + 0.01 * identity
+            inverse = np.linalg.inv(covariance).astype(np.float64)
+            learners.append(self.refine(View("whitened", standard, metric_root(inverse, Z)), 0))
+        return [self.rank()] * (len(self.schema.levels) <= WIDE) + learners
+
+    def folds(self) -> list[np.ndarray]:
+        """Masks over all rows. The groups are dealt out, or else the scored rows, class by class."""
+        number = np.full(len(self.rows), -1)
+        if self.groups is None:
+            order = self.scored[np.argsort(self.rows.labels[self.scored], kind="stable")]
+            number[order] = np.arange(len(order)) % FOLDS
+        else:
+            number = np.unique(self.groups, return_inverse=True)[1] % FOLDS
+        return [number == k for k in np.unique(number[self.scored])]
+
+    def refine(self, view: View, rounds: int) -> Iterator[Trial]:
+        """Score the view, then set its metric M = root·rootᵀ to the mean of ∇f ∇fᵀ, and again.
+
+        This is the recursive feature machine of Radhakrishnan et al. (2024). A diagonal M stays so.
+        """
+        rng, Z = np.random.default_rng(self.seed), view.encoding(self.rows.X[self.scored])
+        folds, name, ridge = self.folds(), view.name, FIRST_RIDGE
+        views = [view] * len(folds)
+        for done in range(1, rounds + 2):
+            ridge, scale, residuals, coefs = self.score(views, Z, ridge)
+            metrics, effect = [], np.zeros(len(self.schema.names))
+            for fold, own, coef in zip(folds, views, coefs, strict=True):
+                fitted = Z[~fold[self.scored]]
+                G = np.zeros((1, *fitted.shape))
+                if coef.any():
+                    G = gradients(fitted, own.root, view.depth, coef / np.abs(coef).max(), rng)
+                metrics.append(_outer_product(G.reshape(-1, Z.shape[1]), full=own.root.ndim == 2))
+                effect += _effect(G, fitted, view.encoding.source)
+            yield Trial(view, ridge, scale, residuals, effect / (effect.sum() or 1.0))
+            views = [replace(view, root=metric_root(M, Z)) for M in metrics]
+            view = replace(view, name=f"{name} {done}", root=metric_root(np.mean(metrics, 0), Z))
+
+    def rank(self) -> Iterator[Trial]:
+        """Score the rank view as its marginal likelihood rises. It learns from all other rows."""
+        encoding, folds, ridge = Ranks(self.rows.X, self.schema), self.folds(), FIRST_RIDGE
+        rows = replace(self.rows, X=encoding(self.rows.X))
+        # If most rows are in no fold, one climb on those serves all three.
+        scored = np.any(folds, axis=0)
+        hidden = [scored] if scored.mean() < 1 / FOLDS + 0.01 else folds
+        if len(folds) == 1:
             return
-        previous = loss
-        folds = [Fold(old.held, metric_root(M, Z)) for old, M in zip(folds, metrics, strict=True)]
-        view = replace(view, name=f"{name} {done}", root=metric_root(np.mean(metrics, axis=0), Z))
+        climbs = [climb(encoding, rows[~mask], self.seed + k) for k, mask in enumerate(hidden)]
+        for done, steps in enumerate(CLIMBS, 1):
+            thetas = [list(islice(walk, steps))[-1] for walk in climbs]
+            views = [Parameters(encoding, theta).view for theta in thetas]
+            ridge, scale, residuals, coefs = self.score(views, rows.X[self.scored], ridge)
+            X, held = self.rows.X[self.scored], folds[0][self.scored]
+            model = Expansion(ViewKernel(views[:1], np.ones(1)), X[~held], coefs[0], np.zeros(1))
+            effect = _swap_effect(model, X[held], self.schema.source)
+            mean = {name: np.mean([theta[name] for theta in thetas], axis=0) for name in thetas[0]}
+            view = replace(Parameters(encoding, mean).view, name=f"ranks {done}")
+            yield Trial(view, ridge, scale, residuals, effect)
+
+    def score(
+        self, views: list[View] | list[RankView], Z: Array, start: float
+    ) -> tuple[float, float, Array, list[Array]]:
+        """Walk downhill in RIDGES from `start`, with each fold's view of the encoded rows Z.
+
+        Return the ridge where that ends, the likeliest scale, every row's held-out residual, and
+        for each fold the coefficients of a fit to the other folds.
+        """
+        sample, folds = self.rows[self.scored], [fold[self.scored] for fold in self.folds()]
+        grams = []
+        for view in views[:1] if views[0] is views[-1] else views:
+            A = view.lift(Z).astype(np.float32 if isinstance(view, RankView) else np.float64)
+            grams.append(assemble(view.tiles(A, A), len(A), len(A), view.diag(A), np.float32))
+
+        @cache
+        def fit(k: int, step: int) -> tuple[Array, Array]:
+            # With a fold's own rows last, one Cholesky factor gives both of those.
+            order, others = np.argsort(folds[k], kind="stable"), np.sum(~folds[k])
+            noise = np.clip(RIDGES[step] / sample.weight[order], 1e-4, 1e12)
+            L, Y = _factor(grams[k % len(grams)], order, noise), sample.Y[order].astype(np.float32)
+            coef = linalg.cho_solve((L[:others, :others], True), Y[:others], check_finite=False)
+            groups = None if self.groups is None else self.groups[self.scored][folds[k]]
+            return leave_one_out(L, Y, others, groups), coef
+
+        def loss(step: int) -> float:
+            enough = range(min(len(folds), 1 + RIDGE_ROWS // folds[0].sum()))
+            return sum(squared_error(fit(k, step)[0], sample[folds[k]]) for k in enough)
+
+        step = int(np.searchsorted(RIDGES, start))
+        for move in -1, 1:
+            while 0 <= step + move < len(RIDGES) and loss(step + move) < 0.999 * loss(step):
+                step += move
+        residuals, coefs, products = np.zeros_like(sample.Y), [], []
+        for k, fold in enumerate(folds):
+            residuals[fold], coef = fit(k, step)
+            coefs.append(coef)
+            products.append(coef * sample.Y[~fold])
+        scale = max(np.concatenate(products).sum(), 0) / sample.Y.size  # in proportion to YᵀA⁻¹Y
+        return RIDGES[step], scale or 1.0, residuals, coefs
 
 
 def squared_error(residuals: Array, examples: Examples) -> float:
@@ -123,50 +192,12 @@ def squared_error(residuals: Array, examples: Examples) -> float:
     return float(examples.weight @ np.sum(residuals**2, axis=1))
 
 
-def choose_ridge(
-    Z: Array, folds: list[Fold], depth: int, examples: Examples, start: float
-) -> tuple[float, Array, list[Array]]:
-    """Walk downhill in RIDGES from `start`.
-
-    Return the ridge where that ends, every row's leave-one-out residual, and for each fold the
-    coefficients of a fit to the other folds.
-    """
-    # With a fold's own rows last, one Cholesky factor gives both of those.
-    orders = [np.argsort(fold.held, kind="stable") for fold in folds]
-    grams = [
-        NTK(depth, normalize=True)(lift(Z[order], fold.root)).astype(np.float32)
-        for order, fold in zip(orders, folds, strict=True)
-    ]
-
-    @cache
-    def fit(k: int, step: int) -> tuple[Array, Array]:
-        order, others = orders[k], np.sum(~folds[k].held)
-        L = _factor(grams[k], np.clip(RIDGES[step] / examples.weight[order], 1e-4, 1e12))
-        Y = examples.Y[order].astype(L.dtype)
-        coef = linalg.cho_solve((L[:others, :others], True), Y[:others], check_finite=False)
-        return leave_one_out(L, Y, others), coef
-
-    def loss(step: int) -> float:
-        enough = range(min(len(folds), 1 + RIDGE_ROWS // folds[0].held.sum()))
-        return sum(squared_error(fit(k, step)[0], examples[folds[k].held]) for k in enough)
-
-    step = int(np.searchsorted(RIDGES, start))
-    for move in -1, 1:
-        while 0 <= step + move < len(RIDGES) and loss(step + move) < 0.999 * loss(step):
-            step += move
-    residuals, coefs = np.zeros_like(examples.Y), []
-    for k, fold in enumerate(folds):
-        residuals[fold.held], coef = fit(k, step)
-        coefs.append(coef)
-    return RIDGES[step], residuals, coefs
-
-
-def _factor(K: Array, ridge: Array) -> Array:
+def _factor(K: Array, order: np.ndarray, ridge: Array) -> Array:
     """The Cholesky factor of K + diag(ridge), with more ridge if single precision needs it."""
-    A = K.copy()
+    A = K[order].take(order, axis=1)
     A[np.diag_indices_from(A)] += ridge
     L = cholesky(A)
-    return _factor(K, 4 * ridge) if L is None else L
+    return _factor(K, order, 4 * ridge) if L is None else L
 
 
 def _outer_product(G: Array, full: bool) -> Array:
@@ -181,4 +212,14 @@ def _effect(G: Array, Z: Array, source: np.ndarray) -> Array:
     starts = np.unique(source[order], return_index=True)[1]
     change = np.add.reduceat((G * Z)[..., order], starts, axis=2)  # summed over a column's features
     effect = np.sum(change**2, axis=(0, 1))
+    return effect / (effect.sum() or 1.0)
+
+
+def _swap_effect(model: Expansion, X: Array, source: np.ndarray) -> Array:
+    """The squared change in f when each original column takes the value of another row."""
+    columns = np.arange(-1, source.max() + 1)  # the first changes nothing
+    X = X[: max(48, 2048 // len(columns))]
+    swapped = np.where(source == columns[:, None, None], np.roll(X, 1, axis=0), X)
+    f = model(swapped.reshape(-1, len(source))).reshape(len(columns), -1)
+    effect = np.sum((f[1:] - f[0]) ** 2, axis=1)
     return effect / (effect.sum() or 1.0)

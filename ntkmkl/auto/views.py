@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ntkmkl.arrays import Array
-from ntkmkl.auto.encodings import Encoding
+from ntkmkl.auto.encodings import Standard
+from ntkmkl.auto.ranks import RankView
 from ntkmkl.kernels.base import TiledKernel
 from ntkmkl.kernels.fast.tiles import Tiles
 from ntkmkl.kernels.infinite import NTK
-from ntkmkl.kernels.mixture import Mixture
 
 ANGLES = 8192
 
@@ -26,9 +26,22 @@ class View:
     """An encoding, a linear map `root` (a vector stands for a diagonal), and the NTK's depth."""
 
     name: str
-    encoding: Encoding
+    encoding: Standard
     root: Array
     depth: int = 1
+
+    @property
+    def width(self) -> int:
+        return len(self.root) + 1
+
+    def lift(self, Z: Array) -> Array:
+        return lift(Z, self.root)
+
+    def tiles(self, A: Array, B: Array) -> Tiles:
+        return NTK(self.depth, normalize=True).tiles(A, B)
+
+    def diag(self, A: Array) -> Array:
+        return np.ones(len(A))
 
 
 def transform(Z: Array, root: Array) -> Array:
@@ -81,31 +94,28 @@ def gradients(Z: Array, root: Array, depth: int, coef: Array, rng: np.random.Gen
 
 
 class ViewKernel(TiledKernel):
-    """Σ_v weights[v]·NTK(view v) on rows of a table's matrix, which it widens when it is called."""
+    """Σ_v weights[v]·k_v on rows of a table's matrix, which it widens when it is called."""
 
-    def __init__(self, views: Sequence[View], weights: Array) -> None:
+    def __init__(self, views: Sequence[View | RankView], weights: Array) -> None:
         self.views = views
         self.weights = weights
 
-    @property
-    def mixture(self) -> Mixture:
-        """The same kernel on the widened rows, where each view is a block of columns."""
-        ends = np.cumsum([0] + [len(view.root) + 1 for view in self.views])
-        kernels = [
-            NTK(view.depth, normalize=True, columns=slice(ends[v], ends[v + 1]))
-            for v, view in enumerate(self.views)
-        ]
-        return Mixture(kernels, self.weights)
-
     def prepare(self, X: ArrayLike) -> Array:
         Z = {encoding: encoding(np.asarray(X)) for encoding in {v.encoding for v in self.views}}
-        return np.hstack([lift(Z[view.encoding], view.root) for view in self.views])
+        return np.hstack([view.lift(Z[view.encoding]) for view in self.views])
+
+    def _parts(self, A: Array) -> list[Array]:
+        ends = np.cumsum([view.width for view in self.views])
+        return [np.ascontiguousarray(part) for part in np.hsplit(A, ends[:-1])]
 
     def tiles(self, X: Array, Y: Array) -> Tiles:
-        return self.mixture.tiles(X, Y)
+        parts = zip(self.weights, self.views, self._parts(X), self._parts(Y), strict=True)
+        terms = [(weight, view.tiles(A, A if Y is X else B)) for weight, view, A, B in parts]
+        return lambda rows, columns: sum(weight * tile(rows, columns) for weight, tile in terms)
 
     def diag(self, X: ArrayLike) -> Array:
-        return np.full(len(np.asarray(X)), np.sum(self.weights))
+        parts = zip(self.views, self._parts(self.prepare(X)), strict=True)
+        return self.weights @ np.array([view.diag(A) for view, A in parts])
 
     def __repr__(self) -> str:
         return f"ViewKernel({[view.name for view in self.views]})"

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from ntkmkl.arrays import Array
+from ntkmkl.solvers.cholesky import cholesky, invert
+from ntkmkl.threads import serial_if_large
 
 LEAST_NOISE = 1e-6  # beside a variance of 1. It keeps the covariance positive definite.
 NOISES = np.geomspace(LEAST_NOISE, 1e4, 201)
@@ -24,9 +26,11 @@ def deviance(A: Array, Y: Array) -> tuple[float, Array]:
     >>> deviance(np.array([[1.0]]), np.array([[3.0]]))
     (9.0, array([[-8.]]))
     """
-    c, L = Y.shape[1], linalg.cholesky(A, lower=True)
-    lower = linalg.lapack.dpotri(L, lower=True)[0]
-    inverse = lower + np.tril(lower, -1).T
+    if (L := cholesky(A.copy())) is None:
+        raise linalg.LinAlgError("The covariance is not positive definite.")
+    c, root = Y.shape[1], invert(L)
+    with serial_if_large(len(A)):
+        inverse = root.T @ root
     a = inverse @ Y
     value = np.vdot(Y, a) + c * np.log(L.diagonal() ** 2).sum()
     return float(value), c * inverse - a @ a.T

@@ -58,6 +58,9 @@ class KernelMachine(BaseEstimator, ABC):
         sample_weight : array of shape (n,), optional
             A row of weight 2 counts as two copies of it.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         on_dask = lazy.is_dask(X)
@@ -66,7 +69,9 @@ class KernelMachine(BaseEstimator, ABC):
             choose_solver(self.solver, shape[0], on_dask, self.n_landmarks, self.memory)
 
         reader = self._reader(X)
-        blocks, y = training.split(X if on_dask else reader(X), y, sample_weight)
+        matrix = X if on_dask else reader(X)
+        matrix = matrix if groups is None else training.append_groups(matrix, groups)
+        blocks, y = training.split(matrix, y, sample_weight)
         targets = self._targets(blocks, y)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         data = TrainingSet(blocks, reader if on_dask else None, targets, seed)

@@ -4,9 +4,6 @@ scikit-learn's sigmoid and isotonic calibrators can change the predicted class, 
 cross-validated wrapper refuses a class with fewer rows than folds.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import optimize, special
 
@@ -17,17 +14,6 @@ from ntkmkl.solvers.examples import Examples
 def probabilities(scores: Array, sharpness: Array) -> Array:
     """softmax(β·scores), where β is the `sharpness` of the class with the highest score."""
     return special.softmax(sharpness[scores.argmax(axis=1), None] * scores, axis=1)
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    """A model that gives :func:`probabilities` in place of its scores."""
-
-    model: Callable[[Array], Array]
-    sharpness: Array
-
-    def __call__(self, X: Array) -> Array:
-        return probabilities(self.model(X), self.sharpness)
 
 
 def fit_sharpness(scores: Array, examples: Examples) -> Array:

@@ -56,18 +56,19 @@ class Examples:
     def sample(self, size: int | None, seed: int) -> "Examples":
         """Up to `size` distinct rows (all, if None), each with the total weight of its copies.
 
-        A tenth of the places are shared equally between the classes, so that none is lost. The
-        sample of two blocks' samples is the sample of the two blocks.
+        No class is lost. The sample of two blocks' samples is the sample of the two blocks.
         """
         keys = row_hash(self.X, self.labels[:, None] if self.classification else self.Y, seed=seed)
         _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
         weight: NDArray = np.bincount(copy_of, self.weight)
-        keep = np.arange(len(first))
-        if size is not None and size < len(first):
-            rank = pd.Series(keep).groupby(self.labels[first]).cumcount().to_numpy()
-            reserved = rank < max(1, size // (10 * self.Y.shape[1]))
-            keep = np.sort(np.argsort(~reserved, kind="stable")[: max(size, reserved.sum())])
-        return Examples(self.X[first[keep]], self.Y[first[keep]], weight[keep], self.classification)
+        distinct = Examples(self.X[first], self.Y[first], weight, self.classification)
+        return distinct if size is None else distinct[distinct.head(size)]
+
+    def head(self, size: int) -> NDArray[np.intp]:
+        """The positions of the first `size` rows, with a tenth shared equally between classes."""
+        rank = pd.Series(self.weight).groupby(self.labels).cumcount().to_numpy()
+        reserved = rank < max(1, size // (10 * self.Y.shape[1]))
+        return np.sort(np.argsort(~reserved, kind="stable")[: max(size, reserved.sum())])
 
     def folds(self, count: int) -> list[NDArray[np.bool_]]:
         """Masks of held-out rows, stratified by class. Rows with equal X are held out together,

@@ -63,7 +63,7 @@ class Expansion:
 class Solution:
     """The model, the positions of the examples that were `held` out, and their `predictions`."""
 
-    model: Expansion
+    model: Any
     held: NDArray[np.intp]
     predictions: Array
 

@@ -5,6 +5,7 @@ residual (A⁻¹Y)_i / (A⁻¹)_ii.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from ntkmkl.arrays import Array
@@ -37,10 +38,11 @@ def _factor(kernel: TiledKernel, problem: Problem) -> Array:
     raise indefinite(kernel)
 
 
-def leave_one_out(L: Array, Y: Array, start: int = 0) -> Array:
+def leave_one_out(L: Array, Y: Array, start: int = 0, groups: NDArray | None = None) -> Array:
     """The leave-one-out residuals of rows `start` onwards, given the Cholesky factor A = LLᵀ.
 
     A⁻¹ = L⁻ᵀL⁻¹, and L⁻¹ is lower triangular, so these rows need only the last block of L⁻¹.
+    Those of them that have the same label in `groups` are left out together.
 
     Examples
     --------
@@ -51,4 +53,9 @@ def leave_one_out(L: Array, Y: Array, start: int = 0) -> Array:
     """
     z = linalg.solve_triangular(L, Y, lower=True, check_finite=False)[start:]
     corner = invert(L[start:, start:])
-    return corner.T @ z / np.einsum("ij,ij->j", corner, corner)[:, None]
+    coef = corner.T @ z
+    residuals = coef / np.einsum("ij,ij->j", corner, corner)[:, None]
+    for group in [] if groups is None else np.unique(groups):
+        part = corner[:, groups == group].astype(np.float64)
+        residuals[groups == group] = np.linalg.solve(part.T @ part, coef[groups == group])
+    return residuals

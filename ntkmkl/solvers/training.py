@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import gen_batches
 
 from ntkmkl import lazy
@@ -37,6 +38,17 @@ def split(X: Any, y: Any, sample_weight: Any) -> tuple[Blocks, Any]:
     if not reduce([block[1:] for block in blocks], check_block, max):
         raise ValueError("sample_weight is zero for every row.")
     return blocks, y
+
+
+def append_groups(X: Any, groups: Any) -> Any:
+    """X with one more column, which numbers the groups, so that each row takes its own along."""
+    labels = np.asarray(groups, dtype=object if isinstance(groups, list) else None)
+    if labels.shape != X.shape[:1]:
+        raise ValueError(f"X has {len(X)} rows, but groups has shape {labels.shape}.")
+    if pd.isna(labels).any():
+        raise ValueError("groups has missing values. Give each such row a label of its own.")
+    codes = pd.factorize(labels, sort=True)[0].astype(np.float64)
+    return lazy.whole_rows(np.concatenate([X, codes[:, None]], axis=1))
 
 
 def reduce(blocks: Blocks, function: Callable[..., T], add: Callable[..., T] = operator.add) -> T:

@@ -33,11 +33,12 @@ def traps(data: TrainingSet, schema: Schema) -> Iterator[str]:
                 "the target, as it would in a sorted table. Drop it, unless it stands for time."
             )
     for j, y in enumerate([] if rows.classification else rows.Y.T):
-        if wild := _wild(y):
+        if wild := wild_values(y):
             yield (
                 f"The target{f' in column {j} of y' * (rows.Y.shape[1] > 1)} has {len(wild)} wild "
                 f"value{'s' * (len(wild) > 1)}, such as {wild[0]:g} beside a median of "
-                f"{np.median(y):g}. A typing error or a code for a gap would spoil the fit."
+                f"{np.median(y):g}. They may be typing errors or codes for a gap, so the fit "
+                "moves them to the nearest other value."
             )
 
 
@@ -57,8 +58,10 @@ def _neighbours_agree(Y: Array) -> bool:
     return bool(np.sum(Y[1:] * Y[:-1]) > max(0.2, 4 / np.sqrt(len(Y))) * np.sum(Y**2))
 
 
-def _wild(y: Array) -> list[float]:
+def wild_values(y: Array) -> list[float]:
     """The farthest targets, 3 or 2% at most, if a wide gap parts them from the rest."""
+    if len(y) < MIN_ROWS:
+        return []
     distance = np.abs(y - np.median(y))
     order = np.argsort(-distance)[: max(3, len(y) // 50) + 1]
     far = distance[order]

@@ -1,0 +1,133 @@
+"""Kernel ridge with landmarks for what is far, and the exact kernel for what is near.
+
+With the landmarks' features Φ, the kernel is ΦΦᵀ + R. The rows are cut into cells, and R is kept
+within a cell and dropped between cells (Snelson and Ghahramani, 2007). With Λ = R + noise, which is
+block diagonal, the weights u of the features solve (I + ΦᵀΛ⁻¹Φ) u = ΦᵀΛ⁻¹Y, a sum over cells.
+Each cell then fits what is left, Y − Φu, exactly.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ntkmkl.arrays import Array
+from ntkmkl.kernels.base import TiledKernel
+from ntkmkl.solvers.cholesky import cholesky, invert
+from ntkmkl.solvers.nystrom import moments
+from ntkmkl.solvers.problem import Expansion, Problem, Solution, indefinite
+from ntkmkl.solvers.ridge import leave_one_out
+from ntkmkl.threads import serial_if_large
+
+ENTRIES = 75e6  # of all cells' matrices together, at most
+JITTER = 1e-6  # as a share of the kernel's diagonal
+PROBES = 800  # rows from which a cut is chosen
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One model where a column is at most `threshold`, and another where it is not, or is NaN."""
+
+    column: int
+    threshold: float
+    low: Callable[[Array], Array]
+    high: Callable[[Array], Array]
+
+    def __call__(self, X: Array) -> Array:
+        is_low = X[:, self.column] <= self.threshold
+        sides = [(rows, f) for rows, f in [(is_low, self.low), (~is_low, self.high)] if rows.any()]
+        outputs = np.vstack([f(X[rows]) for rows, f in sides])
+        return outputs[np.argsort(np.argsort(~is_low, kind="stable"))]
+
+
+def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
+    """Fit to the examples and, through the landmarks alone, to the rest of `data`, if given.
+
+    Each of the last examples is predicted by a u that saw none of them, and by the rest of its cell.
+    """
+    examples, Z, centre = problem.examples, problem.landmarks, problem.examples.mean
+    assert Z is not None
+    m, start, Y = len(Z), len(examples) - len(problem.last), examples.Y - centre
+    jitter = JITTER * kernel.diag(Z).mean()
+    whiten = invert(_factor(kernel(Z), jitter, kernel)).T.copy(order="F")
+
+    def split(X: Array) -> tuple[Array, Array]:
+        """Φ and R."""
+        Phi = linalg.blas.dtrmm(1.0, whiten, kernel(X, Z).T, trans_a=1, overwrite_b=1).T
+        R = kernel(X)
+        with serial_if_large(len(X)):
+            R -= Phi @ Phi.T
+        return Phi, R
+
+    # ΦᵀΛ⁻¹[Φ, Y] of the other rows and of the held ones. Rows in no cell take R as more noise.
+    sums = np.zeros((2, m, m + Y.shape[1]))
+    sums[0, :, :m] = np.eye(m)
+    if problem.data is not None:
+        add = partial(moments, kernel, Z, centre)
+        M = problem.data.reduce(add) - add(examples)
+        M = np.hstack([whiten.T @ M[:m, :m] @ whiten, whiten.T @ M[:m, m + 1 :]])
+        missed = split(examples.X[-PROBES:])[1].diagonal().mean()
+        sums[0] += M / (problem.ridge + jitter + missed * examples.weight.mean())
+
+    def factor(rows: np.ndarray) -> Array:
+        Phi, R = split(examples.X[rows])
+        L = _factor(R, problem.ridge / examples.weight[rows] + jitter, kernel)
+        B = linalg.solve_triangular(L, np.hstack([Phi, Y[rows]]), lower=True, check_finite=False)
+        for total, part in zip(sums, np.split(B, [np.sum(rows < start)]), strict=True):
+            with serial_if_large(m):
+                total += (part.T @ part)[:m]
+        return L.astype(np.float32)
+
+    size = min(2 * m, int(ENTRIES / len(examples)))
+    cells, join = _partition(examples.X, np.arange(len(examples)), size, lambda X: split(X)[1])
+    factors = [factor(rows) for rows in cells]
+    with serial_if_large(m):
+        u = [np.linalg.solve(M[:, :m], M[:, m:]) for M in (sums[0], sums.sum(axis=0))]
+    without, coef = (whiten @ weights for weights in u)
+
+    models, predictions = [], examples.Y.copy()
+    for rows, L in zip(cells, factors, strict=True):
+        F, L, held = kernel(examples.X[rows], Z), L.astype(np.float64), rows[rows >= start]
+        if len(held):
+            predictions[held] -= leave_one_out(L, Y[rows] - F @ without, len(rows) - len(held))
+        local = linalg.cho_solve((L, True), Y[rows] - F @ coef, check_finite=False)
+        # R(x, rows) = k(x, rows) − k(x, Z) G⁻¹Fᵀ, so the cell's model is again an expansion.
+        both = np.vstack([coef - whiten @ (whiten.T @ (F.T @ local)), local])
+        models.append(Expansion(kernel, np.vstack([Z, examples.X[rows]]), both, centre))
+    return Solution(join(models), problem.last, predictions[start:])
+
+
+def _factor(A: Array, noise: Array | float, kernel: TiledKernel) -> Array:
+    A[np.diag_indices_from(A)] += noise
+    if (L := cholesky(A)) is None:
+        raise indefinite(kernel)
+    return L
+
+
+def _partition(
+    X: Array, rows: np.ndarray, size: int, remainder: Callable[[Array], Array]
+) -> tuple[list[np.ndarray], Callable[[list], Callable[[Array], Array]]]:
+    """Cells of at most `size` rows, and a function that joins their models into one.
+
+    Each cut is near the median of the column where it drops the least of R² for each parted pair.
+    """
+    if len(rows) <= size:
+        return [rows], lambda models: models[0]
+    probes = X[rows[-PROBES:]]
+    middle = np.sort(probes, axis=0)[len(probes) // 2]
+    with np.errstate(invalid="ignore"):
+        thresholds = np.nan_to_num([middle, np.nextafter(middle, -np.inf)], nan=np.inf)
+    low = (probes[:, None] <= thresholds).reshape(len(probes), -1).astype(np.float64)
+    pairs = low.sum(axis=0) * (1 - low).sum(axis=0)
+    dropped = np.sum(low * (remainder(probes) ** 2 @ (1 - low)), axis=0) / np.maximum(pairs, 1)
+    if not pairs.any():  # the rows differ in nothing but their groups
+        return [rows[:size]], lambda models: models[0]
+    best = np.argmin(np.where(pairs >= 0.6 * pairs.max(), dropped, np.inf))
+    column, threshold = int(best % X.shape[1]), thresholds.flat[best]
+    is_low = X[rows, column] <= threshold
+    first, join_first = _partition(X, rows[is_low], size, remainder)
+    second, join_second = _partition(X, rows[~is_low], size, remainder)
+    k = len(first)
+    return first + second, lambda f: Cut(column, threshold, join_first(f[:k]), join_second(f[k:]))
