@@ -64,7 +64,9 @@ def for_trees(X):
             columns[name] = column
         elif column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
             when = pd.to_datetime(column, utc=True).dt
-            columns[f"{name} seconds"] = (when.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds()
+            columns[f"{name} seconds"] = (
+                when.tz_localize(None) - pd.Timestamp(0)
+            ).dt.total_seconds()
             for part in "dayofyear", "weekday", "hour":
                 columns[f"{name} {part}"] = getattr(when, part)
         else:

@@ -79,7 +79,9 @@ class AutoMachine(KernelMachine):
         return self._fit(X, y, sample_weight, groups)
 
     @abstractmethod
-    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+    def _build(
+        self, data: TrainingSet, pool: Pool, fit: Fitter
+    ) -> tuple[list[Fit], dict[str, Any]]:
         """The fits that were made, and the attributes that predictions need, by name."""
 
     def _reader(self, X: Any) -> Schema:
@@ -104,7 +106,8 @@ class AutoMachine(KernelMachine):
         console = Console(stderr=True, quiet=not self.verbose)
         with Progress(console=console, disable=not self.verbose) as bar:
             task = bar.add_task(f"Fitting ({solver})", total=None)
-            m, try_views = None if solver == "exact" else self.n_landmarks, partial(self._try_views, bar=bar)
+            m = None if solver == "exact" else self.n_landmarks
+            try_views = partial(self._try_views, bar=bar)
             fit = partial(fit_auto, schema=reader, n_landmarks=m, try_views=try_views)
             fits, learned = self._build(data, draw_pool(data, solver, len(reader.levels)), fit)
             bar.update(task, total=1, completed=1)
@@ -132,7 +135,7 @@ def _recall(model: Callable[[Array], Array], pool: Pool, fit: Fit, predictions: 
 class AutoNTKClassifier(AutoMachine, Classifier):
     """A classifier for tables, with nothing to tune and with calibrated probabilities.
 
-    It mixes the NTKs of several views of the table, learns which columns each view should weigh,
+    It mixes the NTKs of several views of the table, learns how each view should weigh the columns,
     and chooses the mixture and the ridge by leave-one-out error on the training rows.
 
     X may be an array, a pandas or Polars frame, or a Dask array of numbers. Columns may hold
@@ -142,10 +145,13 @@ class AutoNTKClassifier(AutoMachine, Classifier):
 
     Parameters
     ----------
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. The probabilities are then those of a world
+        with the classes in the weighted proportions.
     solver : {"auto", "exact", "nystrom"}, default="auto"
-        "exact" holds one n × n matrix. "nystrom" streams over the rows, and its memory does not
-        grow with them. "auto" is exact if X is not a Dask array, and the matrix fits both in
-        `memory` and in the memory that is free.
+        "exact" holds one n × n matrix. "nystrom" joins landmarks with exact fits in cells of up to
+        100,000 rows in all, and streams over the rest. "auto" is exact if X is not a Dask array,
+        and the matrix fits both in `memory` and in the memory that is free.
     n_landmarks : int, default=2000
         The most landmarks that "nystrom" uses.
     memory : float, default=3.2
@@ -160,11 +166,11 @@ class AutoNTKClassifier(AutoMachine, Classifier):
     columns_ : DataFrame
         How each column is read: its `kind`, and the number of `levels` or words that are known.
     feature_importances_ : array of shape (n_features_in_,)
-        Each column's share of the squared change in the views' outputs, to first order, when that
-        column is set to its mean. They sum to 1, or are all 0 if the outputs depend on no column.
+        Each column's share of the squared change in the views' outputs when its values are
+        replaced. They sum to 1, or are all 0 if the outputs depend on no column.
     view_weights_ : Series
-        The weight of each view that was tried. "steps 2" is "steps" after two rounds of learning
-        the column weights. They are not negative and sum to 1.
+        The weight of each view that was tried. "ranks 2" is the view of ranks after two rounds of
+        learning. They are not negative and sum to 1.
     classes_ : array of shape (n_classes,)
         The labels, sorted. `decision_function` gives their log probabilities, or the log odds.
     solver_ : str
@@ -196,7 +202,9 @@ class AutoNTKClassifier(AutoMachine, Classifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+    def _build(
+        self, data: TrainingSet, pool: Pool, fit: Fitter
+    ) -> tuple[list[Fit], dict[str, Any]]:
         found = fit(data, pool)
         theta = fit_link(found.predictions, pool.rows[found.held])
         chances = Link(np.asarray, theta)(found.predictions)
@@ -209,7 +217,8 @@ class AutoNTKRegressor(AutoMachine, Regressor):
     """A regressor for tables, with nothing to tune, for one target or several.
 
     The input, parameters and attributes are those of :class:`ntkmkl.AutoNTKClassifier`, without
-    `classes_`. Several targets share one kernel and one ridge.
+    `class_weight` and `classes_`. Each target gets its own kernel and ridge, and `view_weights_` is
+    their mean. If a target is never negative in training, neither are its predictions.
 
     Examples
     --------
@@ -223,7 +232,9 @@ class AutoNTKRegressor(AutoMachine, Regressor):
 
     _model: Targets
 
-    def _build(self, data: TrainingSet, pool: Pool, fit: Fitter) -> tuple[list[Fit], dict[str, Any]]:
+    def _build(
+        self, data: TrainingSet, pool: Pool, fit: Fitter
+    ) -> tuple[list[Fit], dict[str, Any]]:
         fits, targets = [], []
         for j, y in enumerate(pool.rows.Y.T):
             tamed = Tamed.learn(y, j)
@@ -246,9 +257,9 @@ class AutoNTKRegressor(AutoMachine, Regressor):
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
         """Intervals that should hold the target on a share `coverage` of rows like those of `fit`.
 
-        The half-width is a quantile of the leave-one-out errors. It is the same for all new inputs,
-        so the coverage holds on average over rows, and not for each. It is infinite if there were
-        fewer than coverage/(1 − coverage) distinct training rows.
+        The half-width is a quantile of the errors of held-out rows with similar predictions. So the
+        coverage holds for low and for high predictions, but not for each row. It is infinite if
+        there were fewer than coverage/(1 − coverage) distinct training rows.
 
         Parameters
         ----------

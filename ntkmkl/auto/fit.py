@@ -29,11 +29,6 @@ CALIBRATION_ROWS = 3000
 POOL_ROWS, POOL_NUMBERS = 100_000, 10**7
 # The pull towards equal mixture weights, in rows' worth of squared error.
 SHRINKAGE = 10.0
-PRUNE = 0.1
-SCALED = 1
-BLEND = 1
-MULT = 1
-PAIR = 2
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Fit:
-    """The model, and `predictions` of the rows of the pool that were `held` out with their copies."""
+    """The model, and `predictions` of the pool's rows that were `held` out with their copies."""
 
     choice: Choice
     model: Callable[[Array], Array]
@@ -125,12 +120,13 @@ def draw_scored(rows: Examples, schema: Schema, seed: int) -> np.ndarray:
     """
     size = int(np.clip(len(rows) // 4, *SEARCH_ROWS))
     drawn = rows.head(size)
-    if len(rows) <= size or PAIR == 1:
+    if len(rows) <= size:
         return drawn
-    encoding, first = Standard(rows.X[drawn], schema, seed), rows.head(size // PAIR)
+    encoding, first = Standard(rows.X[drawn], schema, seed), rows.head(size // 2)
     Z = encoding(rows.X[: size + POOL_NUMBERS // len(encoding.source)])
     Z += np.random.default_rng(seed).normal(0, 1e-4, Z.shape)  # so that rounding breaks no tie
-    near = NearestNeighbors(n_neighbors=PAIR, algorithm="brute").fit(Z).kneighbors(encoding(rows.X[first]))[1]
+    index = NearestNeighbors(n_neighbors=2, algorithm="brute").fit(Z)
+    near = index.kneighbors(encoding(rows.X[first]))[1]
     return np.sort(pd.unique(np.r_[first, near.ravel(), drawn])[: len(drawn)])
 
 
@@ -147,17 +143,18 @@ def choose_kernel(search: Search, try_views: Callable[[Search], list[Trial]]) ->
     w = mixture_weights(trials, search.rows[search.scored])
 
     # Each view is a model of Y's covariance, as signal and noise. Average those.
-    signal = w * [trial.scale if SCALED else 1 / (1 + trial.ridge) for trial in trials]
+    signal = w * [trial.scale for trial in trials]
     signal /= signal.sum()
     terms = {trial.view: share for trial, share in zip(trials, signal, strict=True) if share}
-    if len(rows) > len(search.scored) and (ranks := [view for view in terms if isinstance(view, RankView)]):  # one costs less than many
+    ranks = [view for view in terms if isinstance(view, RankView)]
+    if ranks and len(rows) > len(search.scored):  # on a long table, several would cost too much
         shares = np.array([terms.pop(view) for view in ranks])
         terms[blend(ranks, shares)] = shares.sum()
     effect = w @ [trial.effect for trial in trials]
     residuals = np.tensordot(w, [trial.residuals for trial in trials], axes=1)
     return Choice(
         kernel=ViewKernel(list(terms), np.array(list(terms.values()))),
-        ridge=MULT * mean_weight * signal @ [trial.ridge for trial in trials],
+        ridge=mean_weight * signal @ [trial.ridge for trial in trials],
         view_weights=pd.Series(w, [trial.view.name for trial in trials], name="weight"),
         importances=effect / (effect.sum() or 1.0),
         predictions=rows.Y[search.scored] - unit * residuals * signs,
@@ -174,5 +171,5 @@ def mixture_weights(trials: list[Trial], examples: Examples) -> Array:
     # Minimising wᵀQw − 2·Σw over w ≥ 0 gives a multiple of the minimum on the simplex.
     L = np.linalg.cholesky(Q / Q.diagonal().min())
     w = optimize.nnls(L.T, np.linalg.solve(L, np.ones(len(Q))))[0]
-    w[w < PRUNE * w.max()] = 0  # each view costs time at every prediction
+    w[w < 0.1 * w.max()] = 0  # each view costs time at every prediction
     return w / w.sum()

@@ -13,7 +13,7 @@ from ntkmkl.solvers.targets import Reals
 from ntkmkl.tables.traps import WILD, wild_values
 
 WINDOW = 150  # the fewest held-out rows from which an interval's width is taken
-SKEW = 0.2
+SKEW = 0.2  # how much of a target's skewness a square root must remove
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _logits(theta: Array, f: Array) -> tuple[Array, Array, Array]:
 
 
 def fit_link(scores: Array, held: Examples) -> Array:
-    """The theta that best explains held-out scores. A prior lets rare classes borrow from others."""
+    """The theta that best explains held-out scores. Rare classes borrow through a prior."""
     c, weight = scores.shape[1], held.weight / held.weight.mean()
     # The parameters are log γ, each class's own log s and log b, and last a shared log s.
     precision = np.r_[4.0, np.full(c, 2.0), np.full(c, 4.0), 0.5]
@@ -129,7 +129,7 @@ class Target:
     weight: Array
 
     def interval(self, X: Array, coverage: float) -> Array:
-        """f ± a quantile of the errors of the held-out rows whose predictions were closest to f."""
+        """f ± a quantile of the errors of the held-out rows that were predicted closest to f."""
         m, recall, f = len(self.errors), self.model, self.model(X)[:, 0]
         size = min(m, max(WINDOW, m // 7, int(5 / (1 - coverage))))
         windows = [slice(i, i + size) for i in np.unique(np.linspace(0, m - size, 25, dtype=int))]
@@ -154,7 +154,7 @@ class Targets:
 
 
 def half_width(errors: Array, weight: Array, coverage: float) -> float:
-    """The quantile of m absolute errors at the level coverage·(m + 1)/m of conformal prediction."""
+    """The quantile of m absolute errors at conformal prediction's level coverage·(m + 1)/m."""
     m = len(errors)
     if coverage * (m + 1) > m:
         return np.inf

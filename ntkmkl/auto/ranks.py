@@ -23,15 +23,14 @@ from ntkmkl.mkl.likelihood import deviance
 from ntkmkl.solvers.examples import Examples
 
 DEPTHS = 0, 1, 6
+# The starting weights of the four parts, for numbers and for codes. A number's code gets a share.
+START, DETAIL = np.array([[0.6, 0.3], [2.0, 1.0], [3.0, 0.25], [0.1, 0.0]]), 0.1
 # The parameters are logarithms of factors on the starting values. Each has a normal prior about 0,
 # with these deviations. A weight has a factor for its part, one for its column and one of its own.
 PRIORS = {"part": 1.5, "column": 1.5, "own": 1.0, "depth": 2.0, "warp": 0.7, "noise": 3.0}
 BLOCK = 400  # rows in a step
 RATE = 0.2
-FLOOR = 0.1
-NEAR = 1
-GEO = 0
-OFF = np.ones(6)
+FLOOR = 0.03  # on the noise of classes, whose steps would otherwise ask for the roughest kernel
 
 
 @cache
@@ -94,8 +93,6 @@ def blend(views: list[RankView], shares: Array) -> RankView:
         np.average([getattr(view, name) for view in views], axis=0, weights=shares)
         for name in ("w", "a", "rise")
     )
-    if GEO:
-        w = np.exp(np.average([np.log(view.w + 1e-300) for view in views], axis=0, weights=shares))
     return RankView("ranks", views[0].encoding, w, a, rise)
 
 
@@ -119,17 +116,15 @@ class Parameters:
     @cached_property
     def view(self) -> RankView:
         e, theta = self.encoding, self.theta
-        is_number = np.arange(len(e.column)) < len(e.knots)
-        w = np.where(is_number, [[0.6], [2.0], [3.0], [0.1]], [[0.3], [1.0], [0.25], [0.0]])
-        w *= np.where(e.detail, 0.1, 1.0) / max(1, len(set(e.column)))
+        w = START.repeat([len(e.knots), len(e.levels)], axis=1)
+        w *= np.where(e.detail, DETAIL, 1.0) / max(1, len(set(e.column)))
         w *= np.exp(theta["part"] + theta["column"][e.column] + theta["own"])
-        w[0] *= OFF[0]; w[3] *= OFF[3]
         rise = np.exp(theta["warp"]) * (np.arange(STEPS) < e.steps[:, None])
-        a = 0.5 * np.exp(theta["depth"]) / len(DEPTHS) * OFF[1:3, None]
+        a = 0.5 * np.exp(theta["depth"]) / len(DEPTHS)
         return RankView("ranks", e, w, a, rise / rise.sum(axis=1, keepdims=True))
 
     def gradient(self, block: Examples, floor: float) -> dict[str, Array]:
-        """The gradient of the deviance of a block of encoded rows, whose noise is at least `floor`."""
+        """The gradient of the deviance of a block of encoded rows, with `floor` added to noise."""
         view, p = self.view, len(self.encoding.knots)
         A = view.lift(block.X).astype(np.float32)
         K, D = view.between(A, A)
@@ -150,7 +145,8 @@ class Parameters:
         w[3, :p] = np.sum(z * (G @ z), axis=0)
 
         # A step's rise lifts every value above it, and a value on it in part.
-        (step, along), by_u = view.steps(block.X), 2 * np.sum(pull * view.w[:3, None], axis=0)[:, :p]
+        step, along = view.steps(block.X)
+        by_u = 2 * np.sum(pull * view.w[:3, None], axis=0)[:, :p]
         whole, part = (
             np.bincount(step.ravel(), g.ravel(), p * STEPS).reshape(p, STEPS)
             for g in (by_u, by_u * along)
@@ -178,7 +174,7 @@ def climb(encoding: Ranks, rows: Examples, seed: int) -> Iterator[dict[str, Arra
     first, second, mean = (dict(point.theta) for _ in range(3))
     for t in range(1, 10**6):
         chosen = rng.permutation(n)[: 20 * size]
-        if NEAR and t % 2 == 0 and n > size:
+        if t % 2 == 0 and n > size:
             A = point.view.lift(rows.X[chosen]).astype(np.float32)
             A[:, : len(encoding.knots)] = 0  # a trend says nothing of who is near
             chosen = chosen[np.argsort(-point.view.between(A[:1], A)[0][0], kind="stable")]
@@ -187,10 +183,7 @@ def climb(encoding: Ranks, rows: Examples, seed: int) -> Iterator[dict[str, Arra
             g = gradient[name] * n / size + 2 * theta[name] / deviation**2
             first[name] = first[name] + (g - first[name]) * max(0.2, 1 / t)
             second[name] = second[name] + (g * g - second[name]) * max(0.05, 1 / t)
-            theta[name] = theta[name] - RATE * first[name] / (np.sqrt(second[name]) + EPS)
+            theta[name] = theta[name] - RATE * first[name] / (np.sqrt(second[name]) + 0.01)
             mean[name] = mean[name] + (theta[name] - mean[name]) * min(1, 4 / t)
         point = Parameters(encoding, theta)
         yield dict(mean)
-
-
-EPS = 0.01

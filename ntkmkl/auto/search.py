@@ -34,8 +34,6 @@ FIRST_RIDGE = 4.0**-2
 RIDGE_ROWS = 300
 # Past this many features a full matrix of weights, or the rank view, costs too much.
 WIDE = 512
-GAIN = 0.99
-GAIN2 = 1.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,8 @@ class Search:
                 trials.append(trial)
                 progress.update(task, description=f"View: {trial.view.name}")
                 losses = [squared_error(trial.residuals, sample) for trial in trials[-2:]]
-                if len(losses) == 2 and losses[1] >= (GAIN2 if isinstance(trial.view, RankView) else GAIN) * losses[0]:
+                gain = 1.0 if isinstance(trial.view, RankView) else 0.99
+                if len(losses) == 2 and losses[1] >= gain * losses[0]:
                     break
             progress.update(task, total=1, completed=1)
             return trials
@@ -94,7 +93,7 @@ class Search:
         return [self.rank()] * (len(self.schema.levels) <= WIDE) + learners
 
     def folds(self) -> list[np.ndarray]:
-        """Masks over all rows. The groups are dealt out, or else the scored rows, class by class."""
+        """Masks over all rows. Groups are dealt out, or else the scored rows, class by class."""
         number = np.full(len(self.rows), -1)
         if self.groups is None:
             order = self.scored[np.argsort(self.rows.labels[self.scored], kind="stable")]
@@ -131,7 +130,7 @@ class Search:
         rows = replace(self.rows, X=encoding(self.rows.X))
         # If most rows are in no fold, one climb on those serves all three.
         scored = np.any(folds, axis=0)
-        hidden = [scored] if scored.mean() < 1 / FOLDS + 0.01 else folds
+        hidden = [scored] if scored.mean() < 0.34 else folds
         if len(folds) == 1:
             return
         climbs = [climb(encoding, rows[~mask], self.seed + k) for k, mask in enumerate(hidden)]

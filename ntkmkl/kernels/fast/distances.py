@@ -23,7 +23,11 @@ def distances(A: Array, B: Array, w: Array) -> Array:
     (n, terms), m, one = A.shape, len(B), np.float32(1)
     # Four terms at a time stay in registers, which is four times as fast. Zeros fill the last four.
     padded = terms + -terms % 4
-    a, BT, v = np.zeros(padded, A.dtype), np.zeros((padded, m), A.dtype), np.zeros((3, padded), A.dtype)
+    a, BT, v = (
+        np.zeros(padded, A.dtype),
+        np.zeros((padded, m), A.dtype),
+        np.zeros((3, padded), A.dtype),
+    )
     BT[:terms], v[:, :terms] = B.T, w[:3]
     D = np.zeros((3, n, m), A.dtype)
     for i in range(n):
