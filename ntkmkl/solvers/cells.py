@@ -45,7 +45,7 @@ class Cut:
 def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
     """Fit to the examples and, through the landmarks alone, to the rest of `data`, if given.
 
-    Each of the last examples is predicted by a u that saw none of them, and by the rest of its cell.
+    Each of the last examples is predicted by a u that saw none of them, and the rest of its cell.
     """
     examples, Z, centre = problem.examples, problem.landmarks, problem.examples.mean
     assert Z is not None

@@ -8,7 +8,7 @@ from scipy import optimize, special
 from ntkmkl import NTK, AutoNTKClassifier, AutoNTKRegressor
 from ntkmkl.auto import fit, search
 from ntkmkl.auto.encodings import Standard
-from ntkmkl.auto.views import View, gradients, lift, metric_root
+from ntkmkl.auto.views import View, ViewKernel, gradients, lift, metric_root
 from ntkmkl.kernels.reference import recursion
 from ntkmkl.solvers.examples import Examples
 from ntkmkl.solvers.ridge import leave_one_out
@@ -35,6 +35,14 @@ def test_leave_one_out_equals_refitting(start, rng):
     np.testing.assert_allclose(leave_one_out(np.linalg.cholesky(A), Y, start), refitted[start:])
 
 
+def test_leaving_out_groups_equals_refitting(rng):
+    A = NTK()(rng.normal(size=(12, 3))) + np.diag(rng.random(12))
+    Y, groups = rng.normal(size=(12, 2)), np.r_[[-1] * 4, rng.integers(3, size=8)]
+    others = groups[:, None] != groups
+    refitted = [Y[i] - A[i, o] @ np.linalg.solve(A[o][:, o], Y[o]) for i, o in enumerate(others)]
+    np.testing.assert_allclose(leave_one_out(np.linalg.cholesky(A), Y, 4, groups[4:]), refitted[4:])
+
+
 @pytest.mark.parametrize(("shape", "depth"), [((3,), 1), ((3, 3), 1), ((3,), 16)])
 def test_gradients_equal_central_differences(shape, depth, rng):
     Z, root, alpha = rng.normal(size=(9, 3)), rng.normal(size=shape), rng.normal(size=(9, 1))
@@ -49,14 +57,14 @@ def test_gradients_equal_central_differences(shape, depth, rng):
 
 
 def test_the_kernel_is_a_weighted_sum_of_reference_ntks(rng):
-    X, y = curve(rng, 40)
-    kernel, expected = AutoNTKRegressor().fit(X, y).kernel_, 0
-    for view, weight in zip(kernel.views, kernel.weights, strict=True):
-        U = lift(view.encoding(X), view.root)
+    X = rng.normal(size=(40, 2))
+    encoding, expected = Standard(X, Schema(X), 0), 0
+    views = [View("", encoding, rng.normal(size=shape)) for shape in [(2, 2), 2]]
+    for view, weight in zip(views, [0.3, 0.7], strict=True):
+        U = lift(encoding(X), view.root)
         U /= np.linalg.norm(U, axis=1, keepdims=True)
-        expected += weight * recursion(U, U, view.depth)[1] / (view.depth + 1)
-    assert len(kernel.views) > 1
-    np.testing.assert_allclose(kernel(X), expected, atol=1e-6)
+        expected += weight * recursion(U, U, 1)[1] / 2
+    np.testing.assert_allclose(ViewKernel(views, np.array([0.3, 0.7]))(X), expected, atol=1e-6)
 
 
 def test_mixture_weights_minimise_their_objective(rng):
@@ -68,7 +76,7 @@ def test_mixture_weights_minimise_their_objective(rng):
         np.ones(3) / 3,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     ).x
-    found = fit.mixture_weights([search.Trial(None, 1.0, e, None) for e in E], rows)
+    found = fit.mixture_weights([search.Trial(None, 1.0, 1.0, e, None) for e in E], rows)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
@@ -76,7 +84,7 @@ def test_learned_column_weights_cannot_make_noise_look_predictable(rng):
     X, Y = rng.normal(size=(90, 40)), rng.normal(size=(90, 1))
     rows = Examples(X, Y - Y.mean(), np.ones(90), False)
     view = View("", Standard(X, Schema(X), 0), metric_root(np.eye(40), X))
-    trials = list(search.refine(view, 3, rows, 0))
+    trials = list(search.Search(rows, np.arange(90), None, Schema(X), 0).refine(view, 3))
     assert len(trials) > 1
     assert min(np.mean(trial.residuals**2) for trial in trials) > 0.85 * Y.var()
 

@@ -6,9 +6,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import RidgeCV
 
 from ntkmkl import AutoNTKClassifier, AutoNTKRegressor
-from ntkmkl.auto.encodings import WIDTH, Standard, Steps
+from ntkmkl.auto.encodings import WIDTH, Standard
 from ntkmkl.tables.infer import WORDS
 from ntkmkl.tables.schema import Schema
 
@@ -121,18 +122,11 @@ def test_a_missing_target_is_refused(model, gap, frame):
         model.fit(frame[:4], [0, 1, gap, 1])
 
 
-def test_many_categories_are_told_apart_in_few_features(rng):
-    shop = rng.integers(100, size=700)
-    X = pd.DataFrame({"shop": pd.Categorical(shop), "noise": rng.normal(size=700)})
-    y = rng.normal(size=100)[shop]
-    assert AutoNTKRegressor().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
-
-
 def test_thousands_of_categories_and_words_stay_narrow():
     i = np.arange(9000)
     X = pd.DataFrame({"code": (i % 3000).astype(str), "note": [f"w{k % 999} n{k}" for k in i]})
     table = Schema(X)
-    assert Steps(table(X), table, 0)(table(X)[:1]).shape == (1, WIDTH + WORDS)
+    assert Standard(table(X), table, 0)(table(X)[:1]).shape == (1, WIDTH + WORDS)
 
 
 def test_a_very_wide_table_needs_no_matrix_of_columns_by_columns(rng):
@@ -145,7 +139,24 @@ def test_a_very_wide_table_needs_no_matrix_of_columns_by_columns(rng):
     assert peak < 8 * 2000**2 / 2
 
 
-def test_squared_distances_between_steps_follow_the_distance_between_ranks(rng):
-    X = rng.lognormal(size=(500, 1))
-    Z, rank = Steps(X, Schema(X), 0)(X), X[:, 0].argsort().argsort() / 500
-    assert np.abs(np.sum((Z - Z[0]) ** 2, axis=1) - np.abs(rank - rank[0])).max() < 1.5 / WIDTH
+def test_a_level_seen_four_times_is_learned_as_well_as_by_one_hot_ridge(rng):
+    shop, z = rng.integers(200, size=1200), rng.normal(size=1200)
+    y = rng.normal(size=200)[shop] + 0.5 * z + 0.3 * rng.normal(size=1200)
+    table, hot = pd.DataFrame({"shop": pd.Categorical(shop), "z": z}), np.c_[z, np.eye(200)[shop]]
+    expected = RidgeCV().fit(hot[:800], y[:800]).score(hot[800:], y[800:])
+    model = AutoNTKRegressor().fit(table[:800], y[:800])
+    assert model.score(table[800:], y[800:]) > expected - 0.03
+
+
+def test_single_days_that_differ_from_their_neighbours_are_learned(rng):
+    day = rng.integers(150, size=1300)
+    y = 3.0 * (day % 17 == 0) + 0.3 * rng.normal(size=1300)
+    X = np.c_[day, rng.normal(size=1300)]
+    assert AutoNTKRegressor().fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.75
+
+
+def test_rounding_the_tenth_decimal_changes_nothing(rng):
+    X = rng.random((400, 3))
+    y = X[:, 0] + X[:, 1] + rng.normal(0, 0.2, 400) > 1
+    a, b = (AutoNTKClassifier().fit(A[:200], y[:200]).predict_proba(X) for A in (X, X.round(10)))
+    np.testing.assert_allclose(a[200:], b[200:], atol=1e-3)

@@ -1,0 +1,57 @@
+"""The solver with cells, against dense algebra."""
+
+import numpy as np
+import pytest
+
+from ntkmkl import NTK, AutoNTKRegressor
+from ntkmkl.solvers.cells import Cut, solve_cells
+from ntkmkl.solvers.examples import Examples
+from ntkmkl.solvers.problem import Problem
+from ntkmkl.solvers.ridge import solve_ridge
+
+KERNEL = NTK(2, bias_std=0.5)
+
+
+@pytest.fixture
+def rows(rng):
+    X = rng.normal(size=(90, 3))
+    return Examples(X, np.sin(2 * X[:, :2]), 0.5 + rng.random(90), False)
+
+
+def cell(model, x):
+    while isinstance(model, Cut):
+        model = model.low if x[model.column] <= model.threshold else model.high
+    return id(model)
+
+
+def test_it_is_kernel_ridge_with_the_kernel_exact_in_cells_and_of_low_rank_between(rows, rng):
+    Z, X = rows.X[:10], np.vstack([rows.X, rng.normal(size=(30, 3))])
+    model = solve_cells(KERNEL, Problem(rows, 0.1, 20, None, Z)).model
+    cells = np.array([cell(model, x) for x in X])
+    assert np.unique(cells[:90], return_counts=True)[1].max() <= 20
+    Q = KERNEL(X, Z) @ np.linalg.solve(KERNEL(Z), KERNEL(Z, X))
+    K = np.where(cells[:, None] == cells, KERNEL(X), Q)[:, :90]
+    coef = np.linalg.solve(K[:90] + np.diag(0.1 / rows.weight), rows.Y - rows.mean)
+    np.testing.assert_allclose(model(X), K @ coef + rows.mean, atol=1e-3)
+
+
+def test_one_cell_is_the_exact_fit(rows):
+    problem = Problem(rows, 0.1, 1, None, rows.X[:45])
+    cells, exact = solve_cells(KERNEL, problem), solve_ridge(KERNEL, problem)
+    np.testing.assert_allclose(cells.model(rows.X + 0.1), exact.model(rows.X + 0.1), atol=1e-3)
+    np.testing.assert_allclose(cells.predictions, exact.predictions, atol=1e-3)
+
+
+def test_held_out_predictions_have_not_seen_their_targets(rows, rng):
+    noise = Examples(rows.X, rng.normal(size=(90, 20)), rows.weight, False)
+    solution = solve_cells(KERNEL, Problem(noise, 0.01, 30, None, rows.X[:10]))
+    assert np.mean((solution.predictions - noise.Y[solution.held]) ** 2) > 0.9
+    assert np.mean((solution.model(noise.X) - noise.Y) ** 2) < 0.2
+
+
+def test_a_missing_value_or_a_tie_still_finds_a_cell(rng):
+    X = np.c_[rng.integers(2, size=400), rng.normal(size=400)]
+    y = X[:, 0] + np.abs(X[:, 1])
+    X[::3, 1], y[::3] = np.nan, X[::3, 0] + 5
+    model = AutoNTKRegressor(solver="nystrom", n_landmarks=15).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.99
