@@ -4,19 +4,19 @@ from typing import Any
 
 from rich.text import Text
 
-from ntkmkl.cli.output import plain_console, table
+from ntkmkl.cli.output import PlainConsole, table
 from ntkmkl.experiments.compare import compare
 from ntkmkl.experiments.problem import load_problem
 
 
 def run(seed: int, folds: int | None = None, **options: Any) -> None:
-    console = plain_console()
+    console = PlainConsole()
     data, notes = load_problem(**options)
-    console.print(*notes, sep="\n", soft_wrap=True)
+    console.say(*notes)
 
     with console.status("Starting") as status:
         result = compare(data, seed, lambda name: status.update(Text(f"Fitting {name}")), folds)
-    console.print(*result.notes, sep="\n", soft_wrap=True)
+    console.say(*result.notes)
     console.print(table(result.scores, "method"))
     if result.spread is not None:
         console.print("Those are means. The standard deviations over the folds:")

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 
 from ntkmkl.auto.estimators import AutoNTKClassifier, AutoNTKRegressor
 from ntkmkl.cli import model_file
-from ntkmkl.cli.output import destination, plain_console, table, warnings_as_lines
+from ntkmkl.cli.output import PlainConsole, destination, table, warnings_as_lines
 from ntkmkl.experiments.compare import FEW_TEST_ROWS
 from ntkmkl.experiments.datasets import Dataset
 from ntkmkl.experiments.methods import constant_baseline
@@ -21,10 +21,10 @@ SHOWN = 30  # columns
 
 
 def run(source: str, output: str, seed: int, **options: Any) -> None:
-    console = plain_console()
+    console = PlainConsole()
     with whole_file(destination(output, source)) as file:
         data, notes = load_problem(source, **options)
-        console.print(*notes, sep="\n", soft_wrap=True)
+        console.say(*notes)
         estimator = AutoNTKRegressor if data.task == "regression" else AutoNTKClassifier
         with warnings_as_lines(), console.status("Fitting"):
             model = estimator(random_state=seed).fit(data.X, data.y)
@@ -37,7 +37,7 @@ def run(source: str, output: str, seed: int, **options: Any) -> None:
         console.print(f"What to expect, from {rows:,} rows that were held out of other fits:")
         console.print(table(scores, "method"))
         model_file.save(file, model, data.y.name, data.layout)
-    console.print(f"Saved the model in {output}.", soft_wrap=True)
+    console.say(f"Saved the model in {output}.")
 
 
 def _columns(model: Any) -> pd.DataFrame:

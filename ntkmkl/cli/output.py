@@ -21,9 +21,19 @@ FORMATS = {
 }
 
 
-def plain_console(stderr: bool = False) -> Console:
+class PlainConsole(Console):
     """A console on which a user's text stays text."""
-    return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False, stderr=stderr)
+        self._said: set[str] = set()
+
+    def say(self, *lines: str) -> None:
+        """Print each line once: every fold or chunk repeats it, perhaps with another example."""
+        for line in lines:
+            if (gist := line.partition(", such as")[0]) not in self._said:
+                self._said.add(gist)
+                self.print(line, soft_wrap=True)
 
 
 def table(frame: pd.DataFrame, corner: str, prefix: str = "") -> Table:
@@ -46,17 +56,10 @@ def table(frame: pd.DataFrame, corner: str, prefix: str = "") -> Table:
 
 @contextmanager
 def warnings_as_lines() -> Iterator[None]:
-    """Print each warning once, on a line of standard error, whatever example it gives."""
-    said = set()
-
-    def show(message: object, *_: object) -> None:
-        if (gist := str(message).partition(", such as")[0]) not in said:
-            said.add(gist)
-            plain_console(stderr=True).print(f"ntkmkl: warning: {message}", soft_wrap=True)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+    """Print each warning once, on a line of standard error."""
+    console = PlainConsole(stderr=True)
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = lambda message, *_, **__: console.say(f"ntkmkl: warning: {message}")
         yield
 
 

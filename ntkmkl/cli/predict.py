@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ntkmkl.cli import model_file
-from ntkmkl.cli.output import destination, plain_console, warnings_as_lines
+from ntkmkl.cli.output import PlainConsole, destination, warnings_as_lines
 from ntkmkl.experiments.results import whole_file
 from ntkmkl.tables.cells import PLAIN_NUMBER
 from ntkmkl.tables.chunks import read_chunks
@@ -42,7 +42,7 @@ def run(
         if not rows:
             raise ValueError("the file has a header but no rows of data")
     done = f"Wrote {rows:,} prediction{'s' * (rows > 1)} of {target!r} to {output}."
-    plain_console().print(*dict.fromkeys(notes), done, sep="\n", soft_wrap=True)
+    PlainConsole().say(*notes, done)
 
 
 def _predictions(estimator: Any, X: pd.DataFrame, coverage: float) -> pd.DataFrame:

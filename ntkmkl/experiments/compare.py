@@ -31,6 +31,7 @@ BASELINE_ROWS = 200_000
 BASELINE_CELLS = 5_000_000
 MAX_CELLS = 50_000_000
 FEW_TEST_ROWS = 1000  # with these, an accuracy of 80% still has a standard error of 1.3 points
+ONE_SIDED = "the split left a single target value on one side: try another --seed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,33 +62,33 @@ def compare(
     if folds is None:
         train, test = train_test_split(np.arange(len(data.y)), test_size=0.3, random_state=seed)
         if data.task == "regression" and data.y.iloc[test].nunique() == 1:
-            raise ValueError("the split left a single target value on one side: try another --seed")
-        notes = [f"Training on {len(train):,} rows and testing on {len(test):,} (seed {seed})."]
-        result = _on_split(data, (train, test), seed, on_start, notes)
+            raise ValueError(ONE_SIDED)
+        result = _on_split(data, (train, test), seed, on_start)
+        plan = f"Training on {len(train):,} rows and testing on {len(test):,} (seed {seed})."
+        notes = [plan, *result.notes]
         if len(test) < FEW_TEST_ROWS:
             notes.append("One split of so few rows is noisy, and may misrank: try --folds 5.")
-        return result
+        return replace(result, notes=notes)
 
     notes = [f"Testing on each of {folds} folds of {len(data.y):,} rows in turn (seed {seed})."]
     tables = []
     for split in cut(data, folds, seed):
-        result = _on_split(data, split, seed, on_start, notes)
+        result = _on_split(data, split, seed, on_start)
         tables.append(result.scores)
+        notes += result.notes
     by_method = pd.concat(tables).groupby(level=0, sort=False)
     whole = by_method.size() == folds  # a mean over other folds could not be compared
-    # The same remark comes from each fold, though perhaps with another example.
-    notes = list({note.partition(", such as")[0]: note for note in notes}.values())
-    return replace(
-        result, scores=by_method.mean()[whole], spread=by_method.std()[whole], notes=notes
-    )
+    means, spread = by_method.mean()[whole], by_method.std()[whole]
+    return replace(result, scores=means, spread=spread, notes=notes)
 
 
 def _on_split(
-    data: Dataset, split: Split, seed: int, on_start: Callable[[str], object], notes: list[str]
+    data: Dataset, split: Split, seed: int, on_start: Callable[[str], object]
 ) -> Comparison:
     (X, y), (X_test, y_test) = ((data.X.iloc[rows], data.y.iloc[rows]) for rows in split)
     if y.nunique() == 1:
-        raise ValueError("the split left a single target value on one side: try another --seed")
+        raise ValueError(ONE_SIDED)
+    notes = []
     if data.task == "classification" and (unseen := sorted(set(y_test) - set(y))):
         notes.append(f"Classes with no training row: {', '.join(map(repr, unseen))}.")
 

@@ -66,13 +66,13 @@ def _spread(frame: pd.DataFrame, levels: dict[str, str]) -> pd.DataFrame:
     return frame
 
 
-def _ordered(file: str, **levels: str) -> pd.DataFrame:
-    return _spread(pd.read_csv(fetch(file)[0], names=[*levels, "class"], dtype=str), levels)
+def _ordered(source: str, **levels: str) -> pd.DataFrame:
+    return _spread(pd.read_csv(fetch(source)[0], names=[*levels, "class"], dtype=str), levels)
 
 
 def _car() -> pd.DataFrame:
     return _ordered(
-        "car.data",
+        "car/car.data",
         buying="low med high vhigh",
         maint="low med high vhigh",
         doors="2 3 4 5more",
@@ -87,16 +87,16 @@ def _cmc() -> pd.DataFrame:
         "wife_age wife_education husband_education children wife_religion wife_working "
         "husband_occupation standard_of_living media_exposure method"
     )
-    return pd.read_csv(fetch("cmc.data")[0], names=names.split())
+    return pd.read_csv(fetch("cmc/cmc.data")[0], names=names.split())
 
 
 def _red_wine() -> pd.DataFrame:
-    return pd.read_csv(fetch("winequality-red.csv")[0], sep=";")
+    return pd.read_csv(fetch("wine-quality/winequality-red.csv")[0], sep=";")
 
 
 def _nursery() -> pd.DataFrame:
     return _ordered(
-        "nursery.data",
+        "nursery/nursery.data",
         parents="usual pretentious great_pret",
         has_nurs="proper less_proper improper critical very_crit",
         form="complete completed incomplete foster",
@@ -114,7 +114,7 @@ def _shoppers() -> pd.DataFrame:
         "VisitorType": "New_Visitor Other Returning_Visitor",
         "Weekend": "FALSE TRUE",
     }
-    frame = pd.read_csv(fetch("online_shoppers_intention.csv")[0], dtype={"Weekend": str})
+    frame = pd.read_csv(fetch("00468/online_shoppers_intention.csv")[0], dtype={"Weekend": str})
     return _spread(frame, levels).astype({"Revenue": int})
 
 
@@ -123,7 +123,7 @@ def _avila() -> pd.DataFrame:
         "intercolumnar_distance upper_margin lower_margin exploitation row_number modular_ratio "
         "interlinear_spacing weight peak_number modular_ratio_over_spacing copyist"
     )
-    halves = fetch("avila-tr.txt", "avila-ts.txt")
+    halves = fetch("00459/avila.zip", "avila-tr.txt", "avila-ts.txt")
     frame = pd.concat([pd.read_csv(p, names=names.split()) for p in halves], ignore_index=True)
     merged = {letter: i for i, group in enumerate(["A", "BCDEF", "GHIWXY"]) for letter in group}
     return frame.assign(copyist=frame["copyist"].map(merged))

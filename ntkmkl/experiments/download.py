@@ -5,48 +5,30 @@ import warnings
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")  # from tqdm, in a notebook
+    import pooch
 
 ADDRESS = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
-
-# File name: its path under ADDRESS (or that of the archive which holds it), and its SHA-256.
-FILES = {
-    "car.data": (
-        "car/car.data",
-        "b703a9ac69f11e64ce8c223c0a40de4d2e9d769f7fb20be5f8f2e8a619893d83",
-    ),
-    "cmc.data": (
-        "cmc/cmc.data",
-        "ad2a49da55df24b061a994ecc4d90c856aba35acd05138851aa251c4f06303c9",
-    ),
-    "winequality-red.csv": (
-        "wine-quality/winequality-red.csv",
-        "4a402cf041b025d4566d954c3b9ba8635a3a8a01e039005d97d6a710278cf05e",
-    ),
-    "nursery.data": (
-        "nursery/nursery.data",
-        "8e0389c3dd37590248a921c2726d869ee96b817761a35eb8416afa24f31f931d",
-    ),
+SHA256 = {
+    "car.data": "b703a9ac69f11e64ce8c223c0a40de4d2e9d769f7fb20be5f8f2e8a619893d83",
+    "cmc.data": "ad2a49da55df24b061a994ecc4d90c856aba35acd05138851aa251c4f06303c9",
+    "winequality-red.csv": "4a402cf041b025d4566d954c3b9ba8635a3a8a01e039005d97d6a710278cf05e",
+    "nursery.data": "8e0389c3dd37590248a921c2726d869ee96b817761a35eb8416afa24f31f931d",
     "online_shoppers_intention.csv": (
-        "00468/online_shoppers_intention.csv",
-        "b3055ee355f59134d851d32641183cb4a8b45def7124d2f50442a042f358e0d9",
+        "b3055ee355f59134d851d32641183cb4a8b45def7124d2f50442a042f358e0d9"
     ),
-    "avila-tr.txt": (
-        "00459/avila.zip",
-        "493332af20f750a6b0f7b0c581dd2236bb68a8ace52b412aea1c9c82b2076357",
-    ),
-    "avila-ts.txt": (
-        "00459/avila.zip",
-        "0ec227d595dd8d8dc6804a7139c8b6d6e00e21aaea0d9052085057aa98c3e589",
-    ),
+    "avila-tr.txt": "493332af20f750a6b0f7b0c581dd2236bb68a8ace52b412aea1c9c82b2076357",
+    "avila-ts.txt": "0ec227d595dd8d8dc6804a7139c8b6d6e00e21aaea0d9052085057aa98c3e589",
 }
 
 
-def fetch(*names: str) -> list[Path]:
-    """Return the checked paths of files that share an address, downloading them if need be."""
-    folder = Path(os.environ.get("NTKMKL_DATA") or _pooch().os_cache("ntkmkl")).expanduser()
+def fetch(source: str, *members: str) -> list[Path]:
+    """The checked path of a file under ADDRESS, or those of an archive's `members`."""
+    url, names = ADDRESS + source, members or [Path(source).name]
+    folder = Path(os.environ.get("NTKMKL_DATA") or pooch.os_cache("ntkmkl")).expanduser()
     if missing := [name for name in names if not (folder / name).exists()]:
-        url = ADDRESS + FILES[missing[0]][0]
         try:
             _download(url, missing, folder)
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
@@ -62,26 +44,18 @@ def _download(url: str, names: list[str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         received = Path(scratch, Path(url).name)
-        _pooch().HTTPDownloader(progressbar=True)(url, received, None)
+        pooch.HTTPDownloader(progressbar=True)(url, received, None)
         paths = [received]
         if received.suffix == ".zip":
             members = [f"{received.stem}/{name}" for name in names]
-            _pooch().Unzip(members, extract_dir=".")(str(received), "download", None)
+            pooch.Unzip(members, extract_dir=".")(str(received), "download", None)
             paths = [Path(scratch, member) for member in members]
         for path in paths:
             _checked(path).replace(folder / path.name)
 
 
-def _pooch() -> Any:
-    """Import pooch only when needed, and without tqdm's warning about notebook widgets."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")
-        import pooch
-    return pooch
-
-
 def _checked(path: Path) -> Path:
-    if _pooch().file_hash(path) != FILES[path.name][1]:
+    if pooch.file_hash(path) != SHA256[path.name]:
         raise ValueError(f"{path} has the wrong checksum: delete it, and it will be fetched again")
     return path
 

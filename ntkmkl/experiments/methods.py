@@ -1,15 +1,8 @@
 """The paper's baselines at the paper's settings, and some others. None of them scales X."""
 
+from sklearn import ensemble
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import (
-    AdaBoostClassifier,
-    AdaBoostRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
 from sklearn.gaussian_process.kernels import RBF, DotProduct
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
@@ -44,21 +37,12 @@ def kernel_baselines(task: str) -> dict[str, BaseEstimator]:
 
 def other_baselines(task: str, seed: int = 0) -> dict[str, BaseEstimator]:
     """AdaBoost with 50 rounds at rate 1, uniform 5-NN, and 100 trees in a forest or boosted."""
-    boost, neighbours, forest, histograms = (
-        (
-            AdaBoostRegressor,
-            KNeighborsRegressor,
-            RandomForestRegressor,
-            HistGradientBoostingRegressor,
-        )
-        if task == "regression"
-        else (
-            AdaBoostClassifier,
-            KNeighborsClassifier,
-            RandomForestClassifier,
-            HistGradientBoostingClassifier,
-        )
-    )
+    if task == "regression":
+        boost, forest = ensemble.AdaBoostRegressor, ensemble.RandomForestRegressor
+        histograms, neighbours = ensemble.HistGradientBoostingRegressor, KNeighborsRegressor
+    else:
+        boost, forest = ensemble.AdaBoostClassifier, ensemble.RandomForestClassifier
+        histograms, neighbours = ensemble.HistGradientBoostingClassifier, KNeighborsClassifier
     return {
         "AdaBoost": boost(n_estimators=50, learning_rate=1.0, random_state=seed),
         "5-NN": neighbours(n_neighbors=5, weights="uniform"),

@@ -29,11 +29,10 @@ def served(monkeypatch, tmp_path):
             pass
 
     digest = hashlib.sha256(BODY).hexdigest()
-    files = {"t.csv": ("t.csv", digest), "a.txt": ("z.zip", digest), "b.txt": ("z.zip", digest)}
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setattr(download, "ADDRESS", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(download, "FILES", files)
+        monkeypatch.setattr(download, "SHA256", dict.fromkeys(["t.csv", "a.txt", "b.txt"], digest))
         monkeypatch.setenv("NTKMKL_DATA", str(tmp_path))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield pages
@@ -53,7 +52,8 @@ def test_one_download_gives_all_members_of_an_archive(served):
         archive.writestr("z/a.txt", BODY)
         archive.writestr("z/b.txt", BODY)
     served["/z.zip"] = buffer.getvalue(), len(buffer.getvalue())
-    assert [path.read_bytes() for path in download.fetch("a.txt", "b.txt")] == [BODY, BODY]
+    paths = download.fetch("z.zip", "a.txt", "b.txt")
+    assert [path.read_bytes() for path in paths] == [BODY, BODY]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_offline_the_error_names_file_address_and_folder(served, monkeypatch, tm
         address = f"http://127.0.0.1:{closed.getsockname()[1]}/"
         monkeypatch.setattr(download, "ADDRESS", address)
         with pytest.raises(OSError) as error:
-            download.fetch("a.txt")
+            download.fetch("z.zip", "a.txt")
     assert all(part in str(error.value) for part in ["a.txt", address + "z.zip", str(tmp_path)])
 
 
