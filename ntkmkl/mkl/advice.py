@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,16 @@ DROWNED = 2  # a column is lost beside one whose usual size is this many times i
 
 
 def warn_of_chance(kernels: Sequence[Kernel], examples: Examples, weights: pd.Series) -> None:
-    """Warn if a kernel no better than chance has more than an equal share, and another is good.
+    """Warn if a kernel no better than chance has more than an equal share, and another is good."""
 
-    A constant kernel may pass: it adds no noise, and only acts like a larger ridge.
-    """
-    X, Y = examples.X[:ROWS], examples.Y[:ROWS]
-    heavy = np.flatnonzero(weights.to_numpy() > SHARE / len(weights)).tolist()
-    grams = ((i, _gram(kernels[i], X)) for i in heavy)
-    idle = [i for i, K in grams if np.ptp(K) > 1e-6 * K.max() and evidence(K, Y) < CHANCE]
-    if idle and any(evidence(_gram(kernel, X), Y) > CLEAR for kernel in kernels):
+    @cache
+    def support(i: int) -> float:
+        K = Mixture([kernels[i]], [1.0])(examples.X[:ROWS])
+        # A constant kernel may pass: it adds no noise, and only acts like a larger ridge.
+        return evidence(K, examples.Y[:ROWS]) if np.ptp(K) > 1e-6 * K.max() else CHANCE
+
+    idle = [i for i, d in enumerate(weights) if d > SHARE / len(weights) and support(i) < CHANCE]
+    if idle and any(support(i) > CLEAR for i in range(len(kernels))):
         warnings.warn(
             f"Kernel {idle[0]}, {weights.index[idle[0]]}, fits the targets no better than chance, "
             f"yet has a weight of {weights.iloc[idle[0]]:.2f}, more than an equal share. Leave it "
@@ -69,10 +71,6 @@ def warn_of_scales(kernels: Sequence[Kernel], examples: Examples, names: list[An
             "as with make_pipeline(StandardScaler(), model).",
             stacklevel=4,
         )
-
-
-def _gram(kernel: Kernel, X: NDArray) -> NDArray:
-    return Mixture([kernel], [1.0])(X)
 
 
 def _parts(kernels: Sequence[Any], columns: NDArray) -> Iterator[tuple[Kernel, NDArray]]:

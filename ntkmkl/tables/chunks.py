@@ -23,13 +23,15 @@ def read_chunks(
     `options` that are set outrank the layout. An empty row is kept if it has all its cells.
     """
     if path.suffix.lower() == ".parquet":
-        sep, parts = None, files.parquet_frames(path, CHUNK)
-        parts = (part.drop(index=list(options.skip_lines), errors="ignore") for part in parts)
+        sep, parts = None, files.parquet_frames(path, options.skip_lines, CHUNK)
+        parts = (part.set_axis(frames.distinct_names(part, notes), axis=1) for part in parts)
     else:
         sep, parts = _text_chunks(path, layout, wanted, target, options, notes)
     columns: dict[str, Column] = {}
+    found: list[str] = []
     for cells in (part for part in parts if len(part)):
-        raw = cells[_match(list(cells), wanted)].set_axis(wanted, axis=1)
+        found = found or _match(list(cells), wanted)
+        raw = cells[found].set_axis(wanted, axis=1)
         columns = columns or _columns(raw, layout, options, sep)
         yield cells, pd.DataFrame({name: columns[name].parse(raw[name]) for name in wanted})
 
@@ -51,14 +53,12 @@ def _columns(
 
 def _match(names: list[str], wanted: list[str]) -> list[str]:
     """The file's name for each wanted column."""
-    present, spare = set(names), {name.casefold(): name for name in sorted({*names} - {*wanted})}
-    found = [name if name in present else spare.pop(name.casefold(), "") for name in wanted]
-    if lost := [name for name, its in zip(wanted, found, strict=True) if not its]:
-        more = f" and {len(lost) - 1:,} more" if lost[1:] else ""
-        raise ValueError(
-            f"the file lacks the model's column {lost[0]!r}{more}. Its columns begin "
-            f"{', '.join(repr(name[:40]) for name in names[:3])}"
-        )
+    try:
+        found = [frames.find_column(names, name) for name in wanted]
+    except ValueError as error:
+        raise ValueError(f"the file must have the model's columns, but {error}") from None
+    if len(set(found)) < len(found):  # the model tells two names apart by their letter case alone
+        raise ValueError(f"the file lacks the model's column {min(set(wanted) - set(names))!r}")
     return found
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_hashable
 
 from ntkmkl.tables.cells import (
     PLAIN_NUMBER,
@@ -71,17 +72,18 @@ class Column:
     def parse(self, cells: pd.Series) -> pd.Series:
         """The cells as floats, UTC times, durations or labels. A cell that is none is a Doubt."""
         values, odd = self.attempt(cells)
-        if odd and self.spelling is None and len(READERS[self.kind](odd[0])) > 1:
+        if not odd:
+            return values
+        if self.spelling is None and len(set(READERS[self.kind](odd[0]).values())) > 1:
             raise Doubt(cells, odd[0], *TWO_WAYS[self.kind])
-        if odd:
-            advice = (
-                "Correct it, or say that it means a missing value (missing, --missing), that the "
-                "line is not data (skip_lines, --skip-lines), how it is spelled (--decimal, "
-                f"--day-first) or, to train, that {cells.name!r} is text (text, --text)"
-            )
-            what = "percentage" if self.unit == "%" else self.kind.replace("dur", "time or dur")
-            raise Doubt(cells, odd[0], f"is not a {what} like the rest of its column.", advice)
-        return values
+        noun = "time or duration" if self.kind == "duration" else self.kind
+        noun = "percentage" if self.unit == "%" else noun
+        advice = (
+            "Correct it, or say that it means a missing value (missing, --missing), that the "
+            "line is not data (skip_lines, --skip-lines), how it is spelled (--decimal, "
+            f"--day-first) or, to train, that {cells.name!r} is text (text, --text)"
+        )
+        raise Doubt(cells, odd[0], f"is not a {noun} like the rest of its column.", advice)
 
     def attempt(self, cells: pd.Series) -> tuple[pd.Series, list[Cell]]:
         """As `parse`, but the odd cells become missing values, and are listed."""
@@ -138,7 +140,7 @@ class Column:
 
 def typed_kind(cells: pd.Series) -> str | None:
     """The kind that the type of the values settles, if it does."""
-    return _TYPED.get(pd.api.types.infer_dtype(cells.dropna() if cells.dtype == object else cells))
+    return _TYPED.get(infer_dtype(cells.dropna() if cells.dtype == object else cells))
 
 
 def factorize(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -146,9 +148,5 @@ def factorize(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
     try:
         codes, distinct = pd.factorize(cells.astype(object))
     except TypeError:  # lists and the like
-        return factorize(cells.astype(object).map(_hashable))
+        return factorize(cells.map(lambda cell: cell if is_hashable(cell) else str(cell)))
     return codes, distinct.tolist()
-
-
-def _hashable(value: Any) -> Any:
-    return value if pd.api.types.is_hashable(value) else str(value)

@@ -117,7 +117,7 @@ def workbook_rows(path: Path, skip: Collection[int], notes: list[str]) -> Rows:
             yield line, ["" if pd.isna(cell) else spell(cell) for cell in row]
 
 
-def parquet_frames(path: Path, cells: int) -> Iterator[pd.DataFrame]:
+def parquet_frames(path: Path, skip: Collection[int], cells: int) -> Iterator[pd.DataFrame]:
     """Frames of about so many cells, with their rows numbered from 1."""
     with _reading(path):
         from pyarrow.parquet import ParquetFile
@@ -126,5 +126,6 @@ def parquet_frames(path: Path, cells: int) -> Iterator[pd.DataFrame]:
             done = 0
             for batch in file.iter_batches(1 + cells // len(file.schema_arrow)):
                 frame = batch.to_pandas().rename(columns=lambda name: str(spell(name)))
-                yield frame.set_axis(range(done + 1, done + 1 + len(frame)))
+                frame.index = range(done + 1, done + 1 + len(frame))
+                yield frame.drop(index=list(skip), errors="ignore")
                 done += len(frame)

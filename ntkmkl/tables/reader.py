@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from ntkmkl.tables import files, frames
+from ntkmkl.tables.cells import spell
 from ntkmkl.tables.columns import MISSING, Column
 from ntkmkl.tables.files import MAX_COLUMNS
 from ntkmkl.tables.frames import find_column
@@ -20,10 +21,8 @@ MAX_BYTES = 50_000_000
 MAX_LINES = 1_000_000
 CHUNK = 100_000  # cells that are read at a time
 
-T = TypeVar("T")
 
-
-@dataclass(frozen=True)
+@dataclass
 class Options:
     """The arguments of :func:`read_table`."""
 
@@ -46,6 +45,7 @@ class Options:
             raise ValueError("missing and text must be lists of words, not single strings")
         if self.year_first and self.day_first:
             raise ValueError("the day and the year cannot both come first")
+        self.missing = [str(spell(word)) for word in self.missing]  # as cells are, and -999 too
 
     @property
     def spellings(self) -> dict[str, str | None]:
@@ -151,11 +151,8 @@ def _cells(
     if path.stat().st_size > MAX_BYTES:
         raise _over(path, f"{MAX_BYTES / 1e6:g} MB")
     if path.suffix.lower() == ".parquet":
-        parts = _limited(
-            files.parquet_frames(path, CHUNK), path, lambda part: (len(part), part.size)
-        )
-        cells = pd.concat(parts or [pd.DataFrame()])
-        cells = cells.drop(index=list(options.skip_lines), errors="ignore")
+        parts = files.parquet_frames(path, options.skip_lines, CHUNK)
+        cells = pd.concat(_limited(parts, path) or [pd.DataFrame()])
         layout = Layout(frames.distinct_names(cells.columns, notes), {})
         cells.columns = layout.names
     else:
@@ -183,20 +180,20 @@ def read_rows(
 ) -> tuple[str | None, files.Rows]:
     if path.suffix.lower() in files.WORKBOOKS:
         return None, files.workbook_rows(path, options.skip_lines, notes)
-    lines: Iterable[str] = files.text_lines(path, options.encoding)
-    if whole:
-        lines = _limited(lines, path, lambda line: (1, len(line)))
-    return files.text_rows(lines, options.sep, options.skip_lines)
+    lines = files.text_lines(path, options.encoding)
+    kept = _limited(lines, path) if whole else lines
+    return files.text_rows(kept, options.sep, options.skip_lines)
 
 
-def _limited(parts: Iterable[T], path: Path, measure: Any) -> list[T]:
-    """The parts, unless their lines or their size are too much. A small file can unpack to both."""
+def _limited(parts: Iterable[Any], path: Path) -> list[Any]:
+    """Lines of text, or frames, unless they are too much. A small file can unpack to that."""
     kept, lines, size = [], 0, 0
     for part in parts:
-        more_lines, more_size = measure(part)
-        if (lines := lines + more_lines) > MAX_LINES:
+        lines += 1 if isinstance(part, str) else len(part)
+        size += len(part) if isinstance(part, str) else part.size
+        if lines > MAX_LINES:
             raise _over(path, f"{MAX_LINES:,} lines")
-        if (size := size + more_size) > MAX_BYTES:
+        if size > MAX_BYTES:
             raise _over(path, f"{MAX_BYTES / 1e6:g} MB")
         kept.append(part)
     return kept

@@ -54,13 +54,6 @@ class Schema:
         How many categories it codes, as 0, 1, … with −1 for any other. Zero for a number.
     notes : list of str
         What could not be used.
-
-    Examples
-    --------
-    >>> schema = Schema(pd.DataFrame({"size": [1.5, None, 3, 4], "colour": list("rgrg")}))
-    >>> schema(pd.DataFrame({"size": ["2", "?"], "colour": ["R", "b"]}))
-    array([[ 2.,  1.],
-           [nan, -1.]])
     """
 
     full = np.zeros(0, dtype=int)  # the matrix's columns that had no gap in training

@@ -39,6 +39,13 @@ def test_folds_are_shown_with_their_spread(capsys, monkeypatch):
     assert re.search(r"5-NN +9\d\.\d%(.|\n)*5-NN +±\d\.\d%", out) and "noisy" not in out
 
 
+def test_a_remark_from_every_fold_is_printed_once(capsys, monkeypatch):
+    methods = {"5-NN": KNeighborsClassifier(), "frail": KNeighborsClassifier(999)}
+    monkeypatch.setattr("ntkmkl.experiments.compare._methods", lambda *_: dict(methods))
+    assert main(["compare", "wine", "--folds", "2"]) == 0
+    assert capsys.readouterr().out.count("frail is left out") == 1
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [

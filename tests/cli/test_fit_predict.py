@@ -122,6 +122,18 @@ def test_typed_files_need_no_decimal_mark(suffix, engine, predict, expected, tmp
     pd.testing.assert_frame_equal(predict(None, name=f"new.{suffix}"), expected)
 
 
+def test_a_repeated_name_in_parquet_means_its_first_column(predict, expected, tmp_path):
+    pytest.importorskip("pyarrow")
+    cars().assign(**{"tonnes ": 0}).to_parquet(tmp_path / "new.parquet")
+    pd.testing.assert_frame_equal(predict(None, name="new.parquet"), expected)
+
+
+def test_one_column_does_not_serve_for_two_that_differ_in_case(tmp_path, predict, capsys):
+    model = fit(cars().rename(columns={"doors": "Tonnes"}), tmp_path)
+    assert predict("sold;tonnes\n07/02/2024;2\n", model=model) == 1
+    assert "lacks the model's column 'Tonnes'" in capsys.readouterr().err
+
+
 def test_a_file_with_no_header_may_lack_the_target(tmp_path, predict, expected):
     table = cars()[["doors", "price", "sold", "tonnes"]]
     model = fit(table, tmp_path, "--target", "2", header=False)
@@ -177,7 +189,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, model, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (cars().drop(columns="sold").to_csv(**EUROPEAN), [], "lacks the model's column 'sold'"),
+        (cars().drop(columns="sold").to_csv(**EUROPEAN), [], "model's columns.*no column 'sold'"),
+        ("doors;Sold;SOLD;tonnes\n2;;;1\n", [], "'sold' could be 'Sold' or 'SOLD'"),
         (cars().to_csv(**EUROPEAN) + "80;2;01/01/2024;heavy;1\n", [], "line 82.*'heavy'"),
         (cars().to_csv(**EUROPEAN) + "80;2\n", [], "line 82 has 2 cells"),
         (cars().to_csv(sep=";"), [], "'1.0' is not a number.*--decimal"),
@@ -187,7 +200,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, model, monkeypatch):
         ("", [], "empty"),
         (None, [], "No such file"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_mistake_gets_one_line_and_leaves_the_old_output(
     content, options, message, predict, tmp_path, capsys, monkeypatch

@@ -136,6 +136,8 @@ def test_a_doubt_names_the_option_that_settles_it(read, content, message, option
         ('a\tb\n1\t"great\n2\tfine\n3\tok"\n4\tpoor\n', "line 2 opens a quote.*line 4"),
         ('a,b,c\n1,x,5\n2,",6\n3,",7\n4,y,8\n', "line 3 opens a quote.*line 4"),
         ("a,b\n$1,2\n€3,4\n$5,6\n", "line 3.*'€3'"),
+        ("a;b\n$1;2\n€3;4\n$5;6\n", "line 3.*'€3' is not a number"),
+        ("a,b\n2024-01-31 10:00,1\n2024-02-01 25:99,2\n", "line 3.*not a date"),
         ("a,b\n10%,2\n0.3,4\n5%,6\n", "line 3.*'0.3' is not a percentage"),
         ("a,b\n09:00,2\nnoon,4\n13:30,6\n", "line 3.*'noon' is not a time"),
         ("a,b\n1,2\n3,inf\n4,5\n", "line 3.*'inf'"),
@@ -175,8 +177,9 @@ def test_row_labels_are_not_a_column(read, corner):
     assert table.to_dict("list") == {"a": [5, 7], "b": [6, 8]}
 
 
-def test_missing_words_can_be_added_and_switched_off(read):
-    table = read("code,a\nNA,-999\n007,1\n", missing=["-999"], text=["code"], header=True)
+@pytest.mark.parametrize("word", ["-999", -999, -999.0])
+def test_missing_words_can_be_added_and_switched_off(read, word):
+    table = read("code,a\nNA,-999\n007,1\n", missing=[word], text=["code"], header=True)
     assert table["code"].tolist() == ["NA", "007"]
     assert table["a"].isna().tolist() == [True, False]
 
@@ -341,6 +344,12 @@ def test_a_cover_sheet_is_passed_over(tmp_path):
     table = read_table(tmp_path / "t.xlsx")
     pd.testing.assert_frame_equal(table, EXPECTED)
     assert table.attrs["notes"] == ["Of the 2 sheets, only 'Members' is read."]
+
+
+def test_the_rows_of_parquet_are_counted_from_one_across_its_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK", 2)
+    path = write(pd.DataFrame({"a": range(1, 8)}), tmp_path / "t.parquet")
+    assert read_table(path, skip_lines=[1, 5])["a"].tolist() == [2, 3, 4, 6, 7]
 
 
 def test_parquet_keeps_its_codes_and_its_orders(tmp_path):
