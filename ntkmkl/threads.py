@@ -24,7 +24,7 @@ _pool_in_use = Lock()
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile with numba, without the GIL, and cache the result if any folder can hold it."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **options}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only install, and a read-only home

@@ -77,7 +77,7 @@ class Ranks:
 
     def __init__(self, X: Array, schema: Schema) -> None:
         self.category = schema.levels > 0
-        self.gappy = np.flatnonzero(np.isnan(X).any(axis=0)[: len(self.category)] & ~self.category)
+        self.gappy = np.flatnonzero(np.isnan(X).any(axis=0) & ~self.category)
         self.knots: dict[int, Array] = {}
         self.levels: dict[int, Array] = {}
         X, named = self._marked(X), np.r_[self.category, np.zeros(len(self.gappy), bool)]
@@ -116,7 +116,7 @@ def _place(x: Array, knots: Array, outside: float | None = None) -> Array:
     return np.interp(x, knots, np.arange(len(knots)), outside, outside)
 
 
-def _quantiles(values: Array, counts: Array) -> Array:
+def _quantiles(values: Array, counts: np.ndarray) -> Array:
     """Quantiles in which a value seen c times counts √c, so that ties leave steps for the rest."""
     if len(values) <= STEPS + 1:
         return values

@@ -245,7 +245,8 @@ class AutoNTKRegressor(AutoMachine, Regressor):
 
             model = Amount(found.model, 0.0 if tamed.low >= 0 else -np.inf, tamed.power)
             if tamed.power < 1 and (total := held.weight @ model.undo(found.predictions)[:, 0]):
-                model = replace(model, factor=held.weight @ held.Y[:, 0] / total)  # E y > (E √y)²
+                # The square of a mean root is less than the mean.
+                model = replace(model, factor=float(held.weight @ held.Y[:, 0] / total))
             f = model.undo(found.predictions)
             order = np.argsort(f[:, 0], kind="stable")
             record = f[order, 0], (held.Y - f)[order, 0], held.weight[order]

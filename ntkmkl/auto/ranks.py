@@ -11,12 +11,13 @@ where κ_v(D) = Σ_L a_vL Θ_L(exp(−D)) mixes the normalised NTKs of several d
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from ntkmkl.arrays import Array
 from ntkmkl.auto.encodings import STEPS, Ranks
-from ntkmkl.kernels.fast.distances import GRID, distances, look_up, nearest, pulls
+from ntkmkl.kernels.fast.distances import GRID, distances, look_back, look_up, pulls
 from ntkmkl.kernels.fast.tiles import Tiles
 from ntkmkl.kernels.infinite import NTK
 from ntkmkl.mkl.likelihood import deviance
@@ -105,9 +106,13 @@ class Parameters:
 
     @classmethod
     def start(cls, encoding: Ranks) -> "Parameters":
-        shapes = {"part": (4, 1), "column": len(encoding.category), "depth": (2, len(DEPTHS))}
+        shapes: dict[str, Any] = {
+            "part": (4, 1),
+            "column": len(encoding.category),
+            "depth": (2, len(DEPTHS)),
+        }
         shapes |= {"own": (4, len(encoding.column)), "warp": (len(encoding.knots), STEPS)}
-        return cls(encoding, {name: np.zeros(shapes.get(name, ())) for name in PRIORS})  # type: ignore[arg-type]
+        return cls(encoding, {name: np.zeros(shapes.get(name, ())) for name in PRIORS})
 
     @property
     def noise(self) -> float:
@@ -126,17 +131,16 @@ class Parameters:
     def gradient(self, block: Examples, floor: float) -> dict[str, Array]:
         """The gradient of the deviance of a block of encoded rows, with `floor` added to noise."""
         view, p = self.view, len(self.encoding.knots)
-        A = view.lift(block.X).astype(np.float32)
+        A: np.ndarray = view.lift(block.X).astype(np.float32)
         K, D = view.between(A, A)
         noise = (self.noise + floor) / block.weight
         K[np.diag_indices_from(K)] += noise + 2e-5 * K.diagonal().mean()  # against rounding
         G = deviance(K, block.Y.astype(np.float32))[1]
 
         # Through the three distances, to their weights and to u.
-        (values, slopes), entries = profiles(), nearest(D[1:])
-        slope = map(np.take, (view.a @ slopes).astype(np.float32), entries)
-        by_entry = np.array([np.bincount(at.ravel(), G.ravel(), len(GRID)) for at in entries])
-        pull = pulls(np.stack([-G, *(G * s for s in slope)]), A[:, p:].T.copy(), p)
+        (values, slopes), by_D = profiles(), np.stack([-G] * 3)
+        by_entry = [look_back(view.a[v] @ slopes, D[v + 1], G, by_D[v + 1]) for v in range(2)]
+        pull = pulls(by_D, A[:, p:].T.copy(), p)
         z, u, w = A[:, :p], A[:, p : 2 * p], np.zeros_like(view.w)
         w[:3, p:] = pull[:, :, p:].sum(axis=1)
         w[:3, :p] = np.sum(pull[:, :, :p] * u, axis=1) * [[2], [2], [1]]  # by Euler's theorem
@@ -175,7 +179,7 @@ def climb(encoding: Ranks, rows: Examples, seed: int) -> Iterator[dict[str, Arra
     for t in range(1, 10**6):
         chosen = rng.permutation(n)[: 20 * size]
         if t % 2 == 0 and n > size:
-            A = point.view.lift(rows.X[chosen]).astype(np.float32)
+            A: np.ndarray = point.view.lift(rows.X[chosen]).astype(np.float32)
             A[:, : len(encoding.knots)] = 0  # a trend says nothing of who is near
             chosen = chosen[np.argsort(-point.view.between(A[:1], A)[0][0], kind="stable")]
         gradient, theta = point.gradient(rows[chosen[:size]], floor), dict(point.theta)

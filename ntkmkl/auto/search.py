@@ -156,7 +156,8 @@ class Search:
         sample, folds = self.rows[self.scored], [fold[self.scored] for fold in self.folds()]
         grams = []
         for view in views[:1] if views[0] is views[-1] else views:
-            A = view.lift(Z).astype(np.float32 if isinstance(view, RankView) else np.float64)
+            dtype = np.float32 if isinstance(view, RankView) else np.float64
+            A: np.ndarray = view.lift(Z).astype(dtype)
             grams.append(assemble(view.tiles(A, A), len(A), len(A), view.diag(A), np.float32))
 
         @cache
@@ -164,7 +165,8 @@ class Search:
             # With a fold's own rows last, one Cholesky factor gives both of those.
             order, others = np.argsort(folds[k], kind="stable"), np.sum(~folds[k])
             noise = np.clip(RIDGES[step] / sample.weight[order], 1e-4, 1e12)
-            L, Y = _factor(grams[k % len(grams)], order, noise), sample.Y[order].astype(np.float32)
+            L = _factor(grams[k % len(grams)], order, noise)
+            Y: np.ndarray = sample.Y[order].astype(np.float32)
             coef = linalg.cho_solve((L[:others, :others], True), Y[:others], check_finite=False)
             groups = None if self.groups is None else self.groups[self.scored][folds[k]]
             return leave_one_out(L, Y, others, groups), coef

@@ -6,7 +6,8 @@ which keeps the kernel on its look-up table, and the NTK is normalised, so it se
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import add
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,7 +112,7 @@ class ViewKernel(TiledKernel):
     def tiles(self, X: Array, Y: Array) -> Tiles:
         parts = zip(self.weights, self.views, self._parts(X), self._parts(Y), strict=True)
         terms = [(weight, view.tiles(A, A if Y is X else B)) for weight, view, A, B in parts]
-        return lambda rows, columns: sum(weight * tile(rows, columns) for weight, tile in terms)
+        return lambda rows, columns: reduce(add, (w * tile(rows, columns) for w, tile in terms))
 
     def diag(self, X: ArrayLike) -> Array:
         parts = zip(self.views, self._parts(self.prepare(X)), strict=True)

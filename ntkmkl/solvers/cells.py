@@ -75,7 +75,7 @@ def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
         Phi, R = split(examples.X[rows])
         L = _factor(R, problem.ridge / examples.weight[rows] + jitter, kernel)
         B = linalg.solve_triangular(L, np.hstack([Phi, Y[rows]]), lower=True, check_finite=False)
-        for total, part in zip(sums, np.split(B, [np.sum(rows < start)]), strict=True):
+        for total, part in zip(sums, np.split(B, [int(np.sum(rows < start))]), strict=True):
             with serial_if_large(m):
                 total += (part.T @ part)[:m]
         return L.astype(np.float32)

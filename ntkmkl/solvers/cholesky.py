@@ -48,7 +48,12 @@ def cholesky(A: Array) -> Array | None:
 
 
 def invert(L: Array) -> Array:
-    """The inverse of the lower triangle of L."""
-    inverse = np.array(L, order="F")
-    _lapack("trtri", [b"L", b"N"], inverse)
-    return np.tril(inverse)
+    """The inverse of the lower triangle of L. At middling sizes, halving it beats LAPACK."""
+    if not 64 < len(L) <= 1500:
+        _lapack("trtri", [b"L", b"N"], inverse := np.array(L, order="F"))
+        return np.tril(inverse)
+    h, inverse = len(L) // 2, np.zeros(L.shape, L.dtype)
+    first = inverse[:h, :h] = invert(L[:h, :h])
+    second = inverse[h:, h:] = invert(L[h:, h:])
+    inverse[h:, :h] = -second @ (L[h:, :h] @ first)
+    return inverse

@@ -155,17 +155,17 @@ def _learn_labels(cells: pd.Series, notes: list[str]) -> Column:
     codes, distinct = factorize(cells)
     labels = pd.Series(distinct, dtype=object)
     counts = np.bincount(codes[codes >= 0], minlength=len(labels))
-    repeated = counts > 1  # a level seen once, like an identifier, predicts nothing
-    share = counts[repeated].sum() / max(1, counts.sum())
+    share = counts[counts > 1].sum() / max(1, counts.sum())
     is_prose = share < 0.5 and pd.api.types.infer_dtype(cells) == "string"
     if is_prose and labels.str.contains(r"\w\s+\w").mean() > 0.5:
         words = CountVectorizer(binary=True, min_df=3, max_features=WORDS)
         with suppress(ValueError):  # no word occurs three times
             return Column("text", words.fit(labels))
-    if share < 0.25:
+    least = 2 if share < 0.25 else 1  # among identifiers, a level seen once predicts nothing
+    if least == 2:
         how = "mostly ignored: most of its" if share else "ignored: its"
         notes.append(f"Column {cells.name!r} is {how} values occur only once, as identifiers do.")
-    levels = pd.Index(sorted(labels[repeated], key=str), dtype=object, tupleize_cols=False)
-    # Good and Turing: new rows have levels seen 0 or 1 times as often as old ones have 1 or 2.
-    rare = float(counts[counts < 3].sum() + 2) / (int(counts.sum()) + 2)  # wary of few rows
+    levels = pd.Index(sorted(labels[counts >= least], key=str), dtype=object, tupleize_cols=False)
+    # Good and Turing: new rows have levels seen k times as often as old ones have k + 1.
+    rare = float(counts[counts <= least].sum() + 2) / (int(counts.sum()) + 2)  # wary of few rows
     return Column("category", levels, rare=rare)

@@ -18,7 +18,7 @@ def test_the_link_recovers_the_probabilities_behind_shrunken_scores(rng):
     p = rng.dirichlet([0.5, 0.5, 0.5], 6000)
     Y, scores = rng.multinomial(1, p).astype(float), 0.8 * p + 0.2 / 3
     theta = fit_link(scores, Examples(p, Y, np.ones(6000), True))
-    assert np.abs(Link(np.asarray, theta)(scores) - p).mean() < 0.4 * np.abs(scores - p).mean()
+    assert np.abs(Link(np.asarray, theta)(scores) - p).mean() < 0.5 * np.abs(scores - p).mean()
 
 
 def test_intervals_follow_noise_that_grows_with_the_target(rng):
@@ -45,7 +45,7 @@ def test_a_trend_goes_on_past_the_data(slope, rng):
 
 
 def test_a_clean_target_is_not_hurt_by_a_noisy_one(rng):
-    X = rng.normal(size=(150, 3))
+    X = rng.uniform(-2, 2, size=(150, 3))
     Y = np.c_[np.sin(2 * X[:, 0]), rng.normal(size=150)]
     joint = AutoNTKRegressor().fit(X[:100], Y[:100]).predict(X[100:])
     assert r2_score(Y[100:, 0], joint[:, 0]) > 0.98

@@ -80,6 +80,13 @@ def look_up(table: Array, D: Array) -> Array:
     return out.reshape(D.shape)
 
 
-def nearest(D: Array) -> np.ndarray:
-    """The position in GRID that is closest to each entry of D."""
-    return np.minimum(np.sqrt(D) * (ENTRIES / REACH) + 0.5, ENTRIES).astype(np.intp)
+@compiled
+def look_back(slopes: Array, D: Array, G: Array, out: Array) -> Array:
+    """G is a gradient in `look_up`'s result. Put that in D into `out`; return that in the table."""
+    by_entry = np.zeros(ENTRIES + 1)
+    for i in range(len(D)):
+        for k in range(len(D)):
+            entry = np.uint32(min(np.sqrt(D[i, k]) * (ENTRIES / REACH) + 0.5, ENTRIES))
+            out[i, k] = G[i, k] * slopes[entry]
+            by_entry[entry] += G[i, k]
+    return by_entry
