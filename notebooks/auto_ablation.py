@@ -7,110 +7,141 @@
 #     language: python
 #     name: python3
 # ---
-
 # %% [markdown]
 # # What each part of AutoNTK earns
 #
 # Takes one part away at a time, and scores what is left on the sets in the folder `suite` (see
-# `auto_benchmark`). The variants of one fit share its search for views wherever they can. Sets of
-# more than `largest` training rows use their first split only.
+# `auto_benchmark`) and on the raw `tables` (see `auto_catboost`). The variants of one fit share
+# its views wherever they can. Those that change the rank view are tried on the raw tables only.
 #
-# The run carries on from the file in `results`, and starts no new set after `minutes`.
+# Sets of more than `largest` training rows use their first split only, and tables their first
+# `rows` training rows. The run carries on from the files in `results`, and starts no new set after
+# `minutes`.
 
 # %%
-from dataclasses import replace
+from contextlib import nullcontext
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from auto_collection import earlier_records, read_set, scores, set_names
+from auto_tables import TABLES, error, read_table, table_names
 
-from ntkmkl import AutoNTKClassifier
-from ntkmkl.auto import search
+from ntkmkl import AutoNTKClassifier, AutoNTKRegressor
+from ntkmkl.auto import estimators, outputs, ranks, repeats, search
 from ntkmkl.experiments.results import save_results
 
 # %% tags=["parameters"]
 suite = ""
+tables = []
 largest = 500
+rows = 3000
 minutes = 600.0
 seed = 0
 results = "results"
 
 # %%
+if not suite and not tables:
+    raise ValueError("Give some data: suite=FOLDER, tables=small, or both.")
 deadline = perf_counter() + 60 * minutes
 
 
-def keeping(wanted):
-    """The variant that has only the views whose names are `wanted`."""
-    return lambda trials, examples: [trial for trial in trials if wanted(trial.view.name)]
+def without(prefix):
+    return lambda trials, sample: [t for t in trials if not t.view.name.startswith(prefix)]
 
 
-def best_only(trials, examples):
-    return [min(trials, key=lambda trial: search.squared_error(trial.residuals, examples))]
+def best_only(trials, sample):
+    return [min(trials, key=lambda trial: search.squared_error(trial.residuals, sample))]
 
 
-def without_folds(trials, examples):
-    """Choose each view's ridge, and score it, on the rows that its column weights came from."""
-    rescored = []
-    for trial in trials:
-        view, Z = trial.view, trial.view.encoding(examples.X)
-        everything = [search.Fold(np.ones(len(Z), dtype=bool), view.root)]
-        ridge, residuals, _ = search.choose_ridge(Z, everything, view.depth, examples, trial.ridge)
-        rescored.append(replace(trial, ridge=ridge, residuals=residuals))
-    return rescored
+def softmax_logits(theta, f):
+    z = 5 * np.exp(theta[0]) * f
+    return z + theta[-f.shape[1] :], z, 0 * z
 
 
-VARIANTS = {
-    "all parts": keeping(lambda name: True),
-    "standard view alone": keeping(lambda name: name == "standard"),
-    "no learned weights": keeping(lambda name: not name[-1].isdigit()),
-    "no steps views": keeping(lambda name: "steps" not in name),
-    "no standard views": keeping(lambda name: not name.startswith("standard")),
-    "no deep view": keeping(lambda name: name != "deep steps"),
-    "no whitened view": keeping(lambda name: name != "whitened"),
+def forget(model, seen, *rest):
+    return repeats.learn_recall(model, seen[:0], *rest)
+
+
+def fixed_warps(point, block, floor, gradient=ranks.Parameters.gradient):
+    return gradient(point, block, floor) | {"warp": 0 * point.theta["warp"]}
+
+
+FILTERS = {
+    "no rank view": without("ranks"),
+    "no standard view": without("standard"),
+    "no whitened view": without("whitened"),
     "best view, no mixture": best_only,
-    "no folds": without_folds,
-    "no recall of repeats": keeping(lambda name: True),
 }
+AFTER_THE_SEARCH = {
+    "softmax for the link": patch.object(outputs, "_logits", softmax_logits),
+    "no recall of repeats": patch.object(estimators, "learn_recall", forget),
+}
+IN_THE_RANK_VIEW = {
+    "no marginal likelihood": patch.object(ranks, "RATE", 0.0),
+    "no additive part": patch.object(ranks, "START", ranks.START * [[0], [1], [1], [1]]),
+    "no trend": patch.object(ranks, "START", ranks.START * [[1], [1], [1], [0]]),
+    "no codes for numbers": patch.object(ranks, "DETAIL", 0.0),
+    "no warps": patch.object(ranks.Parameters, "gradient", fixed_warps),
+    "depth 1 alone": patch.multiple(ranks, DEPTHS=[1], profiles=cache(ranks.profiles.__wrapped__)),
+}
+IN_THE_TARGET = {"no square root": patch.object(outputs, "SKEW", np.inf)}
+PATCHES = AFTER_THE_SEARCH | IN_THE_RANK_VIEW | IN_THE_TARGET
 
 
-class Ablated(AutoNTKClassifier):
-    """AutoNTK without one part. Variants that are given the same list `trials` share a search."""
-
-    def __init__(self, variant, trials, random_state):
-        super().__init__(random_state=random_state)
-        self.variant, self.trials = variant, trials
-
-    def _search(self, examples, schema, seed, bar):
-        self.trials[:] = self.trials or super()._search(examples, schema, seed, bar)
-        return VARIANTS[self.variant](self.trials, examples)
-
-    def _finish(self, fit):
-        forget = self.variant == "no recall of repeats"
-        return super()._finish(replace(fit, seen=fit.seen[:0]) if forget else fit)
-
-
-def ablate(X, y, X_test, y_test):
+def ablate(estimator, variants, X, y, score):
     """The scores of each variant."""
-    trials = []
-    for variant in VARIANTS:
-        model = Ablated(variant, trials, seed).fit(X, y)
-        yield {"variant": variant} | scores(model, X_test, y_test)
+    shared = []
+
+    class Ablated(estimator):
+        def _try_views(self, finder, bar):
+            shared[:] = trials = shared or finder(bar)
+            if variant in IN_THE_TARGET:
+                trials = finder(bar)
+            if variant in IN_THE_RANK_VIEW:
+                with patch.object(search.Search, "learners", lambda self: [self.rank()]):
+                    trials = finder(bar) + without("ranks")(trials, None)
+            if variant in FILTERS:
+                trials = FILTERS[variant](trials, finder.rows[finder.scored])
+            return trials
+
+    for variant in "all parts", *variants:
+        with PATCHES.get(variant, nullcontext()):
+            yield {"variant": variant, "seed": seed} | score(Ablated(random_state=seed).fit(X, y))
+
+
+def on_a_set(name):
+    X, y, splits = read_set(suite, name)
+    for split, (train, test) in enumerate(splits[: 1 if len(splits[0][0]) > largest else None]):
+        score = partial(scores, X=X[test], y=y[test])
+        for result in ablate(
+            AutoNTKClassifier, FILTERS | AFTER_THE_SEARCH, X[train], y[train], score
+        ):
+            yield {"split": split} | result
+
+
+def on_a_table(name):
+    X, y, X_test, y_test = read_table(name)
+    estimator = AutoNTKClassifier if TABLES[name].classes else AutoNTKRegressor
+    idle = "no square root" if TABLES[name].classes else "softmax for the link"
+    variants = [variant for variant in FILTERS | PATCHES if variant != idle]
+    return ablate(
+        estimator, variants, X[:rows], y[:rows], lambda m: {"error": error(m, X_test, y_test)}
+    )
 
 
 # %%
-path = Path(results) / "auto_ablation.csv"
-records = earlier_records(path)
-for name in set_names(suite):
-    if name in {record["dataset"] for record in records} or perf_counter() > deadline:
-        continue
-    X, y, splits = read_set(suite, name)
-    for split, (train, test) in enumerate(splits[: 1 if len(splits[0][0]) > largest else None]):
-        for result in ablate(X[train], y[train], X[test], y[test]):
-            records.append(dict(dataset=name, split=split, seed=seed) | result)
-    save_results(pd.DataFrame(records), path)
-
-by_set = pd.DataFrame(records).groupby(["variant", "dataset"])[["accuracy", "log_loss"]].mean()
-print(f"{len(by_set) // len(VARIANTS)} sets done")
-print(by_set.groupby("variant").mean().round(3))
+for file, names, work in [
+    ("auto_ablation.csv", set_names(suite) if suite else [], on_a_set),
+    ("auto_ablation_tables.csv", table_names(tables), on_a_table),
+]:
+    records = earlier_records(path := Path(results) / file)
+    for name in names:
+        if name in {record["dataset"] for record in records} or perf_counter() > deadline:
+            continue
+        records += [{"dataset": name} | result for result in work(name)]
+        save_results(pd.DataFrame(records), path)
+    print(f"{file}: {len({record['dataset'] for record in records})} done")
