@@ -20,7 +20,7 @@
 
 # %%
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from unittest.mock import patch
@@ -86,7 +86,6 @@ IN_THE_RANK_VIEW = {
     "no trend": patch.object(ranks, "START", ranks.START * [[1], [1], [1], [0]]),
     "no codes for numbers": patch.object(ranks, "DETAIL", 0.0),
     "no warps": patch.object(ranks.Parameters, "gradient", fixed_warps),
-    "depth 1 alone": patch.multiple(ranks, DEPTHS=[1], profiles=cache(ranks.profiles.__wrapped__)),
 }
 IN_THE_TARGET = {"no square root": patch.object(outputs, "SKEW", np.inf)}
 PATCHES = AFTER_THE_SEARCH | IN_THE_RANK_VIEW | IN_THE_TARGET

@@ -46,7 +46,7 @@ exact_rows = 20000
 peer_rows = 200000
 n_landmarks = 2000
 dataset = "avila"
-landmark_counts = [250, 500, 1000, 2000, 4000]
+landmark_counts = [125, 250, 500, 1000, 2000]
 results = "results"
 
 # %% [markdown]

@@ -3,9 +3,9 @@
 Each number is warped to u in [0, 1] by a learned increasing function. Two rows are d_j = |u − u'|
 apart in such a column, and 0 or 1 apart in a code. With z-scores z, the kernel is
 
-    Σ_j w_3j z_j z'_j + Σ_j w_0j (1 − d_j) + κ_1(Σ_j w_1j d_j) + κ_2(Σ_j w_2j d_j²),
+    Σ_j w_0j (1 − d_j) + a_1 κ(Σ_j w_1j d_j) + a_2 κ(Σ_j w_2j d_j²) + Σ_j w_3j z_j z'_j,
 
-where κ_v(D) = Σ_L a_vL Θ_L(exp(−D)) mixes the normalised NTKs of several depths.
+where κ(D) is the normalised NTK of one hidden layer, at the cosine exp(−D).
 """
 
 from collections.abc import Iterator
@@ -23,29 +23,27 @@ from ntkmkl.kernels.infinite import NTK
 from ntkmkl.mkl.likelihood import deviance
 from ntkmkl.solvers.examples import Examples
 
-DEPTHS = 0, 1, 6
 # The starting weights of the four parts, for numbers and for codes. A number's code gets a share.
 START, DETAIL = np.array([[0.6, 0.3], [2.0, 1.0], [3.0, 0.25], [0.1, 0.0]]), 0.1
 # The parameters are logarithms of factors on the starting values. Each has a normal prior about 0,
 # with these deviations. A weight has a factor for its part, one for its column and one of its own.
-PRIORS = {"part": 1.5, "column": 1.5, "own": 1.0, "depth": 2.0, "warp": 0.7, "noise": 3.0}
+PRIORS = {"part": 1.5, "column": 1.5, "own": 1.0, "size": 2.0, "warp": 0.7, "noise": 3.0}
 BLOCK = 400  # rows in a step
 RATE = 0.2
 FLOOR = 0.03  # on the noise of classes, whose steps would otherwise ask for the roughest kernel
 
 
 @cache
-def profiles() -> tuple[Array, Array]:
-    """Θ_L(exp(−D)) and its slope in D, at GRID, for each depth."""
+def profile() -> tuple[Array, Array]:
+    """κ and its slope, at GRID."""
     c = np.exp(-GRID)
-    rows = np.c_[c, np.sqrt(1 - c**2)]
-    values = np.array([NTK(L, normalize=True)(rows, [[1, 0]])[:, 0] for L in DEPTHS])
-    return values, np.gradient(values, GRID, axis=1) * (GRID > 0)
+    values = NTK(1, normalize=True)(np.c_[c, np.sqrt(1 - c**2)], [[1, 0]])[:, 0]
+    return values, np.gradient(values, GRID) * (GRID > 0)
 
 
 @dataclass(frozen=True, eq=False)
 class RankView:
-    """An encoding, the weights `w` (4, terms), the amplitudes `a` (2, depths), and the warps.
+    """An encoding, the weights `w` (4, terms), the two amplitudes `a`, and the warps.
 
     `rise` (numbers, STEPS) is how much u rises between each knot and the next.
     """
@@ -74,11 +72,11 @@ class RankView:
 
     def between(self, A: Array, B: Array) -> tuple[Array, Array]:
         """The kernel between lifted rows, and the three distances that it is made of."""
-        p, dtype = len(self.rise), A.dtype
+        p = len(self.rise)
         D = distances(A[:, p:].copy(), B[:, p:].copy(), self.w)
         K = A[:, :p] @ B[:, :p].T + float(self.w[0].sum()) - D[0]
-        for table, D_v in zip((self.a @ profiles()[0]).astype(dtype), D[1:], strict=True):
-            K += look_up(table, D_v)
+        for a, D_v in zip(self.a, D[1:], strict=True):
+            K += look_up((a * profile()[0]).astype(A.dtype), D_v)
         return K, D
 
     def tiles(self, A: Array, B: Array) -> Tiles:
@@ -109,7 +107,7 @@ class Parameters:
         shapes: dict[str, Any] = {
             "part": (4, 1),
             "column": len(encoding.category),
-            "depth": (2, len(DEPTHS)),
+            "size": 2,
         }
         shapes |= {"own": (4, len(encoding.column)), "warp": (len(encoding.knots), STEPS)}
         return cls(encoding, {name: np.zeros(shapes.get(name, ())) for name in PRIORS})
@@ -125,7 +123,7 @@ class Parameters:
         w *= np.where(e.detail, DETAIL, 1.0) / max(1, len(set(e.column)))
         w *= np.exp(theta["part"] + theta["column"][e.column] + theta["own"])
         rise = np.exp(theta["warp"]) * (np.arange(STEPS) < e.steps[:, None])
-        a = 0.5 * np.exp(theta["depth"]) / len(DEPTHS)
+        a = 0.5 * np.exp(theta["size"])
         return RankView("ranks", e, w, a, rise / rise.sum(axis=1, keepdims=True))
 
     def gradient(self, block: Examples, floor: float) -> dict[str, Array]:
@@ -138,8 +136,8 @@ class Parameters:
         G = deviance(K, block.Y.astype(np.float32))[1]
 
         # Through the three distances, to their weights and to u.
-        (values, slopes), by_D = profiles(), np.stack([-G] * 3)
-        by_entry = [look_back(view.a[v] @ slopes, D[v + 1], G, by_D[v + 1]) for v in range(2)]
+        (values, slopes), by_D = profile(), np.stack([-G] * 3)
+        by_entry = [look_back(view.a[v] * slopes, D[v + 1], G, by_D[v + 1]) for v in range(2)]
         pull = pulls(by_D, A[:, p:].T.copy(), p)
         z, u, w = A[:, :p], A[:, p : 2 * p], np.zeros_like(view.w)
         w[:3, p:] = pull[:, :, p:].sum(axis=1)
@@ -160,7 +158,7 @@ class Parameters:
             "part": w.sum(axis=1, keepdims=True),
             "column": np.bincount(self.encoding.column, w.sum(axis=0), len(self.encoding.category)),
             "own": w,
-            "depth": view.a * (by_entry @ values.T),
+            "size": view.a * (by_entry @ values),
             "warp": rise - view.rise * rise.sum(axis=1, keepdims=True),
             "noise": self.noise * G.diagonal() @ (1 / block.weight),
         }

@@ -37,7 +37,7 @@ def warn_of_chance(kernels: Sequence[Kernel], examples: Examples, weights: pd.Se
             f"Kernel {idle[0]}, {weights.index[idle[0]]}, fits the targets no better than chance, "
             f"yet has a weight of {weights.iloc[idle[0]]:.2f}, more than an equal share. Leave it "
             "out, or use weighting='marginal_likelihood'.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 
@@ -69,7 +69,7 @@ def warn_of_scales(kernels: Sequence[Kernel], examples: Examples, names: list[An
             f"the targets. Column {labels[quiet]!r} has a range of {extent[quiet]:.3g}, and column "
             f"{labels[loud]!r} has values of {np.abs(X[:, loud]).max():.3g}. Standardise X first, "
             "as with make_pipeline(StandardScaler(), model).",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

@@ -89,5 +89,5 @@ def _warn_of_outliers(diagonal: Array) -> None:
         warnings.warn(
             "A few outlying rows make up nearly all of the kernel's trace, so the others will "
             "be underfitted. Remove or clip them, or give kernels with normalize=True.",
-            stacklevel=5,
+            stacklevel=6,
         )

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from ntkmkl.auto.encodings import STEPS, Ranks
-from ntkmkl.auto.ranks import DEPTHS, PRIORS, Parameters
+from ntkmkl.auto.ranks import PRIORS, Parameters
 from ntkmkl.auto.views import ViewKernel
 from ntkmkl.kernels.reference import recursion
 from ntkmkl.solvers.examples import Examples
@@ -39,10 +39,9 @@ def reference(view, X):
         values, vectors = np.linalg.eigh(np.exp(-D))
         assert values.min() > 0  # so exp(−D) is the Gram matrix of the unit vectors U
         U = vectors * np.sqrt(values)
-        for a_L, L in zip(a, DEPTHS, strict=True):
-            Theta = recursion(U, U, L)[1] / (L + 1) if L else U @ U.T
-            np.fill_diagonal(Theta, 1)
-            K += a_L * Theta
+        Theta = recursion(U, U, 1)[1] / 2
+        np.fill_diagonal(Theta, 1)
+        K += a * Theta
     return K
 
 
