@@ -35,7 +35,7 @@ from ntkmkl.experiments.results import save_results
 # %% tags=["parameters"]
 tables = ["all"]
 switch = ["diamonds", "flights"]
-sizes = [10000, 20000, 20001]
+sizes = [20000, 20001]
 threads = 2
 minutes = 600.0
 seed = 0

@@ -64,7 +64,7 @@ class Fit:
 
 def draw_pool(data: TrainingSet, solver: str, width: int) -> Pool:
     """All rows for an exact fit, and otherwise as many as the limits allow."""
-    limit = None if solver == "exact" else min(POOL_ROWS, POOL_NUMBERS // width + 12_000)
+    limit = None if solver == "exact" else 1 + min(POOL_ROWS, POOL_NUMBERS // width + 12_000)
     rows = data.sample(limit)
     # Whole weights count copies. Other weights do not, and neither do those of the classes.
     factor = data.targets.factor[rows.labels] if isinstance(data.targets, Classes) else 1.0

@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 from scipy import linalg
+from sklearn.utils import gen_batches
 
 from ntkmkl.arrays import Array
 from ntkmkl.kernels.base import TiledKernel
@@ -19,9 +20,10 @@ from ntkmkl.solvers.cholesky import cholesky, invert
 from ntkmkl.solvers.nystrom import moments
 from ntkmkl.solvers.problem import Expansion, Problem, Solution, indefinite
 from ntkmkl.solvers.ridge import leave_one_out
-from ntkmkl.threads import serial_if_large
+from ntkmkl.threads import in_threads, serial_if_large
 
 ENTRIES = 75e6  # of all cells' matrices together, at most
+AT_ONCE = 6000  # rows of the cells that are worked on side by side
 JITTER = 1e-6  # as a share of the kernel's diagonal
 PROBES = 800  # rows from which a cut is chosen
 
@@ -71,31 +73,41 @@ def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
         missed = split(examples.X[-PROBES:])[1].diagonal().mean()
         sums[0] += M / (problem.ridge + jitter + missed * examples.weight.mean())
 
-    def factor(rows: np.ndarray) -> Array:
+    def factor(rows: np.ndarray) -> tuple[Array, Array]:
+        """L with LLᵀ = Λ, and L⁻¹[Φ, Y]."""
         Phi, R = split(examples.X[rows])
         L = _factor(R, problem.ridge / examples.weight[rows] + jitter, kernel)
         B = linalg.solve_triangular(L, np.hstack([Phi, Y[rows]]), lower=True, check_finite=False)
-        for total, part in zip(sums, np.split(B, [int(np.sum(rows < start))]), strict=True):
-            with serial_if_large(m):
-                total += (part.T @ part)[:m]
-        return L.astype(np.float32)
+        return L.astype(np.float32), B
 
     size = min(2 * m, int(ENTRIES / len(examples)))
     cells, join = _partition(examples.X, np.arange(len(examples)), size, lambda X: split(X)[1])
-    factors = [factor(rows) for rows in cells]
+    batches, factors = list(gen_batches(len(cells), max(1, AT_ONCE // size))), []
+    for batch in batches:
+        Ls, Bs = zip(*in_threads(factor, cells[batch]), strict=True)
+        factors += list(Ls)
+        for total, is_held in zip(sums, [False, True], strict=True):
+            pairs = zip(Bs, cells[batch], strict=True)
+            B = np.vstack([B[(rows >= start) == is_held] for B, rows in pairs])
+            with serial_if_large(m):
+                total += (B.T @ B)[:m]
     with serial_if_large(m):
         u = [np.linalg.solve(M[:, :m], M[:, m:]) for M in (sums[0], sums.sum(axis=0))]
     without, coef = (whiten @ weights for weights in u)
 
-    models, predictions = [], examples.Y.copy()
-    for rows, L in zip(cells, factors, strict=True):
-        F, L, held = kernel(examples.X[rows], Z), L.astype(np.float64), rows[rows >= start]
+    predictions = examples.Y.copy()
+
+    def finish(k: int) -> Expansion:
+        rows, L = cells[k], factors[k].astype(np.float64)
+        F, held = kernel(examples.X[rows], Z), rows[rows >= start]
         if len(held):
             predictions[held] -= leave_one_out(L, Y[rows] - F @ without, len(rows) - len(held))
         local = linalg.cho_solve((L, True), Y[rows] - F @ coef, check_finite=False)
         # R(x, rows) = k(x, rows) − k(x, Z) G⁻¹Fᵀ, so the cell's model is again an expansion.
         both = np.vstack([coef - whiten @ (whiten.T @ (F.T @ local)), local])
-        models.append(Expansion(kernel, np.vstack([Z, examples.X[rows]]), both, centre))
+        return Expansion(kernel, np.vstack([Z, examples.X[rows]]), both, centre)
+
+    models = [f for batch in batches for f in in_threads(finish, range(len(cells))[batch])]
     return Solution(join(models), problem.last, predictions[start:])
 
 
@@ -127,7 +139,7 @@ def _partition(
     best = np.argmin(np.where(pairs >= 0.6 * pairs.max(), dropped, np.inf))
     column, threshold = int(best % X.shape[1]), thresholds.flat[best]
     is_low = X[rows, column] <= threshold
-    first, join_first = _partition(X, rows[is_low], size, remainder)
-    second, join_second = _partition(X, rows[~is_low], size, remainder)
+    halve = partial(_partition, X, size=size, remainder=remainder)
+    (first, join_first), (second, join_second) = in_threads(halve, [rows[is_low], rows[~is_low]])
     k = len(first)
     return first + second, lambda f: Cut(column, threshold, join_first(f[:k]), join_second(f[k:]))
