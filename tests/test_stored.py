@@ -23,6 +23,8 @@ from ntkmkl.kernels import DeepNetwork, TwoLayerNetwork
 from ntkmkl.theory import KernelDynamics
 
 FOLDER = Path(__file__).parent / "stored"
+# Where the rows are repeated, the free text is a category.
+pytestmark = pytest.mark.filterwarnings("ignore:Column 'note' has many levels")
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.gz")), ids=lambda path: path.name)
@@ -45,7 +47,6 @@ for model, method, X, expected in pickle.loads(pickle.dumps(stored)):
     subprocess.run([sys.executable, "-c", code, FOLDER / "0.1.0.pickle.gz"], check=True)
 
 
-@pytest.mark.filterwarnings("ignore:Column 'note' has many levels")  # repeated, it is a category
 def test_new_pickles_name_no_private_function_and_no_partial():
     named = set()
 
