@@ -105,7 +105,7 @@ class Ranks:
         numbers = np.where(np.isnan(numbers := X[:, list(self.knots)]), self.median, numbers)
         with np.errstate(over="ignore"):
             z = np.clip((numbers - self.centre) / self.spread, -1e6, 1e6)
-        near = z.clip(-4, 4)  # a trend goes on this far, and then levels off
+        near = z.clip(-4, 4)  # a trend goes on this far, and then grows as a logarithm
         places = map(_place, numbers.T, self.knots.values())
         codes = [_place(X[:, j], levels, outside=-1) for j, levels in self.levels.items()]
         codes = [np.where(abs(code - code.round()) < 1e-3, code.round(), -1) for code in codes]

@@ -64,7 +64,8 @@ class Fit:
 
 def draw_pool(data: TrainingSet, solver: str, width: int) -> Pool:
     """All rows for an exact fit, and otherwise as many as the limits allow."""
-    limit = None if solver == "exact" else 1 + min(POOL_ROWS, POOL_NUMBERS // width + 12_000)
+    most = min(POOL_ROWS, POOL_NUMBERS // width + 12_000)
+    limit = None if solver == "exact" else most + 1  # only one more row tells if those were all
     rows = data.sample(limit)
     # Whole weights count copies. Other weights do not, and neither do those of the classes.
     factor = data.targets.factor[rows.labels] if isinstance(data.targets, Classes) else 1.0
@@ -100,8 +101,9 @@ def fit_auto(
 
     # 3. Solve, and leave out each of the last rows in turn. Its group would give a row away.
     count = min(CALIBRATION_ROWS, n - len(scored)) if groups is None else 0
-    landmarks = rows.X[rows.head(n_landmarks or 1)]
-    problem = Problem(rows, choice.ridge, count, None if pool.all else data, landmarks)
+    distinct = rows if groups is None else merge_inputs(rows)[0]  # several groups may share one
+    landmarks = distinct.X[distinct.head(n_landmarks or 1)]
+    problem = Problem(distinct, choice.ridge, count, None if pool.all else data, landmarks)
     solution = (solve_cells if n_landmarks else solve_ridge)(choice.kernel, problem)
 
     # 4. If those rows are few, the scored ones join them, with the predictions of their own folds.

@@ -18,7 +18,7 @@ SKEW = 0.2  # how much of a target's skewness a square root must remove
 
 @dataclass(frozen=True)
 class Link:
-    """p_k ∝ b_k·softplus(f_k/s_k)^γ, for `theta` = log [γ, s, b] and the scores f of `model`.
+    """p_k ∝ b_k·(s_k·softplus(f_k/s_k))^γ, for `theta` = log [γ, s, b] and `model`'s scores f.
 
     A score estimates a probability, so the link is close to linear, until a score nears zero.
     """

@@ -11,7 +11,6 @@ where κ(D) is the normalised NTK of one hidden layer, at the cosine exp(−D).
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
@@ -104,13 +103,9 @@ class Parameters:
 
     @classmethod
     def start(cls, encoding: Ranks) -> "Parameters":
-        shapes: dict[str, Any] = {
-            "part": (4, 1),
-            "column": len(encoding.category),
-            "size": 2,
-        }
-        shapes |= {"own": (4, len(encoding.column)), "warp": (len(encoding.knots), STEPS)}
-        return cls(encoding, {name: np.zeros(shapes.get(name, ())) for name in PRIORS})
+        columns, terms, numbers = len(encoding.category), len(encoding.column), len(encoding.knots)
+        shapes = [(4, 1), (columns,), (4, terms), (2,), (numbers, STEPS), ()]
+        return cls(encoding, dict(zip(PRIORS, map(np.zeros, shapes), strict=True)))
 
     @property
     def noise(self) -> float:

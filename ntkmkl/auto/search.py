@@ -128,9 +128,9 @@ class Search:
         """Score the rank view as its marginal likelihood rises. It learns from all other rows."""
         encoding, folds, ridge = Ranks(self.rows.X, self.schema), self.folds(), FIRST_RIDGE
         rows = replace(self.rows, X=encoding(self.rows.X))
-        # If most rows are in no fold, one climb on those serves all three.
+        # If the rows in no fold are as large a share as two folds would be, one climb serves all.
         scored = np.any(folds, axis=0)
-        hidden = [scored] if scored.mean() < 0.34 else folds
+        hidden = [scored] if scored.mean() <= 1 / FOLDS else folds
         if len(folds) == 1:
             return
         climbs = [climb(encoding, rows[~mask], self.seed + k) for k, mask in enumerate(hidden)]

@@ -25,7 +25,7 @@ from ntkmkl.threads import in_threads, serial_if_large
 ENTRIES = 75e6  # of all cells' matrices together, at most
 AT_ONCE = 6000  # rows of the cells that are worked on side by side
 JITTER = 1e-6  # as a share of the kernel's diagonal
-PROBES = 800  # rows from which a cut is chosen
+PROBES = 100, 800  # a cut is chosen from an eighth of the rows, within these limits
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Cut:
 def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
     """Fit to the examples and, through the landmarks alone, to the rest of `data`, if given.
 
-    Each of the last examples is predicted by a u that saw none of them, and the rest of its cell.
+    The examples' inputs must be distinct. Each of the last ones is predicted by a u that saw none
+    of them, and by the rest of its cell.
     """
     examples, Z, centre = problem.examples, problem.landmarks, problem.examples.mean
     assert Z is not None
@@ -70,7 +71,7 @@ def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
         add = partial(moments, kernel, Z, centre)
         M = problem.data.reduce(add) - add(examples)
         M = np.hstack([whiten.T @ M[:m, :m] @ whiten, whiten.T @ M[:m, m + 1 :]])
-        missed = split(examples.X[-PROBES:])[1].diagonal().mean()
+        missed = split(examples.X[-PROBES[1] :])[1].diagonal().mean()
         sums[0] += M / (problem.ridge + jitter + missed * examples.weight.mean())
 
     def factor(rows: np.ndarray) -> tuple[Array, Array]:
@@ -127,15 +128,13 @@ def _partition(
     """
     if len(rows) <= size:
         return [rows], lambda models: models[0]
-    probes = X[rows[-PROBES:]]
+    probes = X[rows[-np.clip(len(rows) // 8, *PROBES) :]]
     middle = np.sort(probes, axis=0)[len(probes) // 2]
     with np.errstate(invalid="ignore"):
         thresholds = np.nan_to_num([middle, np.nextafter(middle, -np.inf)], nan=np.inf)
     low = (probes[:, None] <= thresholds).reshape(len(probes), -1).astype(np.float64)
     pairs = low.sum(axis=0) * (1 - low).sum(axis=0)
     dropped = np.sum(low * (remainder(probes) ** 2 @ (1 - low)), axis=0) / np.maximum(pairs, 1)
-    if not pairs.any():  # the rows differ in nothing but their groups
-        return [rows[:size]], lambda models: models[0]
     best = np.argmin(np.where(pairs >= 0.6 * pairs.max(), dropped, np.inf))
     column, threshold = int(best % X.shape[1]), thresholds.flat[best]
     is_low = X[rows, column] <= threshold
