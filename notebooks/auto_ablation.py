@@ -26,19 +26,17 @@ from time import perf_counter
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
-from auto_collection import earlier_records, read_set, scores, set_names
+from auto_collection import carry_on, read_set, scores, set_names
 from auto_tables import TABLES, error, read_table, table_names
 
 from ntkmkl import AutoNTKClassifier, AutoNTKRegressor
 from ntkmkl.auto import estimators, outputs, ranks, repeats, search
-from ntkmkl.experiments.results import save_results
 
 # %% tags=["parameters"]
 suite = ""
 tables = []
 largest = 500
-rows = 3000
+rows = 6000
 minutes = 600.0
 seed = 0
 results = "results"
@@ -109,7 +107,7 @@ def ablate(estimator, variants, X, y, score):
 
     for variant in "all parts", *variants:
         with PATCHES.get(variant, nullcontext()):
-            yield {"variant": variant, "seed": seed} | score(Ablated(random_state=seed).fit(X, y))
+            yield {"variant": variant} | score(Ablated(random_state=seed).fit(X, y))
 
 
 def on_a_set(name):
@@ -137,10 +135,4 @@ for file, names, work in [
     ("auto_ablation.csv", set_names(suite) if suite else [], on_a_set),
     ("auto_ablation_tables.csv", table_names(tables), on_a_table),
 ]:
-    records = earlier_records(path := Path(results) / file)
-    for name in names:
-        if name in {record["dataset"] for record in records} or perf_counter() > deadline:
-            continue
-        records += [{"dataset": name} | result for result in work(name)]
-        save_results(pd.DataFrame(records), path)
-    print(f"{file}: {len({record['dataset'] for record in records})} done")
+    carry_on(Path(results) / file, names, work, seed, deadline)

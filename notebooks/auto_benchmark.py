@@ -26,7 +26,7 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
-from auto_collection import earlier_records, read_set, scores, set_names
+from auto_collection import carry_on, read_set, scores, set_names
 from sklearn import ensemble
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import train_test_split
@@ -62,25 +62,24 @@ def timed_fit(model, X, y):
 # ## Classification
 
 # %%
-path = Path(results) / "auto_suite.csv"
-records = earlier_records(path)
 classifiers = {
     "AutoNTK": AutoNTKClassifier(random_state=seed),
     "forest": ensemble.RandomForestClassifier(trees, n_jobs=threads, random_state=seed),
 }
-names = set_names(suite) if suite else []
-for name in names:
-    if name in {record["dataset"] for record in records} or perf_counter() > deadline:
-        continue
+
+
+def classify(name):
     X, y, splits = read_set(suite, name)
     for split, (train, test) in enumerate(splits):
         for method, model in classifiers.items():
             seconds = timed_fit(model, X[train], y[train])
-            key = dict(dataset=name, rows=len(train), split=split, method=method, seed=seed)
-            records.append(key | scores(model, X[test], y[test]) | {"seconds": seconds})
-    save_results(pd.DataFrame(records), path)
-if records:
-    measured = pd.DataFrame(records)
+            key = dict(rows=len(train), split=split, method=method)
+            yield key | scores(model, X[test], y[test]) | {"seconds": seconds}
+
+
+names = set_names(suite) if suite else []
+measured = carry_on(Path(results) / "auto_suite.csv", names, classify, seed, deadline)
+if len(measured):
     print(f"{measured['dataset'].nunique()} sets done")
     print(measured.groupby("method")[["accuracy", "log_loss", "seconds"]].mean().round(3))
 
@@ -92,7 +91,7 @@ if records:
 
 # %%
 RIVALS = ["random_forest", "boosting", "rbf_svm_tuned", "ntk_svm_2020", "xrfm"]
-if suite and records and (Path(suite) / "baselines.csv").exists():
+if suite and len(measured) and (Path(suite) / "baselines.csv").exists():
     table = pd.read_csv(Path(suite) / "baselines.csv", index_col=0).filter(RIVALS)
     ours = measured[measured["method"] == "AutoNTK"].groupby("dataset")["accuracy"].mean()
     table = table.assign(AutoNTK=ours.round(2)).dropna()
@@ -121,31 +120,30 @@ FILES = {
     "energy.csv": dict(usecols=range(9)),
     "winequality-white.csv": dict(sep=";"),
 }
-path = Path(results) / "auto_regression.csv"
-records = earlier_records(path)
 regressors = {
     "AutoNTK": AutoNTKRegressor(random_state=seed),
     "forest": ensemble.RandomForestRegressor(trees, n_jobs=threads, random_state=seed),
     "boosting": ensemble.HistGradientBoostingRegressor(random_state=seed),
 }
-files = [file for file in FILES if regression and (Path(regression) / file).exists()]
+files = {Path(f).stem: f for f in FILES if regression and (Path(regression) / f).exists()}
 if regression and not files:
     raise FileNotFoundError(f"{regression!r} holds none of {list(FILES)}.")
-for file in files:
-    name = Path(file).stem
-    if name in {record["dataset"] for record in records} or perf_counter() > deadline:
-        continue
-    frame = pd.read_csv(Path(regression) / file, **FILES[file]).rename(columns=str)
+
+
+def regress(name):
+    frame = pd.read_csv(Path(regression) / files[name], **FILES[files[name]]).rename(columns=str)
     for method, model in regressors.items():
         X = frame.iloc[:, :-1] if method == "AutoNTK" else pd.get_dummies(frame.iloc[:, :-1])
         X, X_test, y, y_test = train_test_split(
             X, frame.iloc[:, -1], test_size=0.3, random_state=seed
         )
-        record = dict(dataset=name, method=method, seed=seed, seconds=timed_fit(model, X, y))
+        record = dict(method=method, seconds=timed_fit(model, X, y))
         record["rmse"] = root_mean_squared_error(y_test, model.predict(X_test))
         if method == "AutoNTK":
             record["coverage"] = 100 * y_test.between(*model.predict_interval(X_test).T).mean()
-        records.append(record)
-    save_results(pd.DataFrame(records), path)
-if records:
-    print(pd.DataFrame(records)[["dataset", "method", "rmse", "coverage"]].round(3))
+        yield record
+
+
+measured = carry_on(Path(results) / "auto_regression.csv", files, regress, seed, deadline)
+if len(measured):
+    print(measured[["dataset", "method", "rmse", "coverage"]].round(3))

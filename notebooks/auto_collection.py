@@ -1,9 +1,13 @@
-"""The classification sets of Fernández-Delgado et al. (2014), read in their own format."""
+"""The classification sets of Fernández-Delgado et al. (2014), in their own format, and the loop
+that AutoNTK's benchmarks share."""
 
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
+
+from ntkmkl.experiments.results import save_results
 
 
 def set_names(folder):
@@ -42,6 +46,16 @@ def scores(model, X, y):
     return {"accuracy": accuracy, "log_loss": -np.mean(np.log(np.maximum(given, 1e-3)))}
 
 
-def earlier_records(path):
-    """The rows that an earlier run wrote to `path`, so that this one can carry on."""
-    return pd.read_csv(path).to_dict("records") if Path(path).exists() else []
+def carry_on(path, names, work, seed, deadline):
+    """Add the records that `work` gives for each name to the file at `path`, and return them all.
+
+    A name that the file has for this seed is skipped, and none is started after the `deadline`.
+    """
+    records = pd.read_csv(path).to_dict("records") if Path(path).exists() else []
+    done = {record["dataset"] for record in records if record["seed"] == seed}
+    for name in names:
+        if name not in done and perf_counter() < deadline:
+            records += [{"dataset": name} | record | {"seed": seed} for record in work(name)]
+            save_results(pd.DataFrame(records), path)
+            print(f"{Path(path).name}: {name}, seed {seed}", flush=True)
+    return pd.DataFrame(records)
