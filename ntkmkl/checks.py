@@ -1,8 +1,12 @@
-"""Refusals that name their cause: bad numbers, weights, matrices and columns."""
+"""Refusals that name their cause, and warnings that point at the caller."""
 
+import sys
+import warnings
 from collections import Counter
+from itertools import takewhile
 from math import isfinite, prod
 from numbers import Integral, Real
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -10,6 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array
 
 from ntkmkl.arrays import Array
+
+
+def warn(message: str) -> None:
+    """A UserWarning from the nearest line on the stack that lies outside this package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    inside = list(takewhile(lambda name: name.startswith("ntkmkl."), modules))
+    warnings.warn(message, stacklevel=len(inside) + 1)
 
 
 def check_number(name: str, value: object, minimum: float = 0, *, strict: bool = False) -> float:

@@ -1,6 +1,5 @@
 """Kernel machines with nothing to tune: NTKs of several learned views of a table, mixed."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,7 +21,7 @@ from ntkmkl.auto.fit import Fit, Pool, draw_pool, fit_auto
 from ntkmkl.auto.outputs import Amount, Link, Logarithm, Tamed, Target, Targets, fit_link
 from ntkmkl.auto.repeats import Recall, learn_recall, merge_inputs
 from ntkmkl.auto.search import Search, Trial
-from ntkmkl.checks import check_number
+from ntkmkl.checks import check_number, warn
 from ntkmkl.solvers.base import Classifier, KernelMachine, Regressor
 from ntkmkl.solvers.training import TrainingSet
 from ntkmkl.tables.schema import Schema, as_table
@@ -102,7 +101,7 @@ class AutoMachine(KernelMachine):
 
     def _learn(self, data: TrainingSet, solver: str, reader: Schema) -> dict[str, Any]:
         for note in [] if data.read else [*reader.notes, *traps(data, reader)]:  # not on Dask
-            warnings.warn(note, stacklevel=5)
+            warn(note)
         console = Console(stderr=True, quiet=not self.verbose)
         with Progress(console=console, disable=not self.verbose) as bar:
             task = bar.add_task(f"Fitting ({solver})", total=None)

@@ -5,10 +5,7 @@ import warnings
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "IProgress not found")  # from tqdm, in a notebook
-    import pooch
+from typing import Any
 
 ADDRESS = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
 SHA256 = {
@@ -27,7 +24,7 @@ SHA256 = {
 def fetch(source: str, *members: str) -> list[Path]:
     """The checked path of a file under ADDRESS, or those of an archive's `members`."""
     url, names = ADDRESS + source, members or [Path(source).name]
-    folder = Path(os.environ.get("NTKMKL_DATA") or pooch.os_cache("ntkmkl")).expanduser()
+    folder = Path(os.environ.get("NTKMKL_DATA") or _pooch().os_cache("ntkmkl")).expanduser()
     if missing := [name for name in names if not (folder / name).exists()]:
         try:
             _download(url, missing, folder)
@@ -44,18 +41,26 @@ def _download(url: str, names: list[str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         received = Path(scratch, Path(url).name)
-        pooch.HTTPDownloader(progressbar=True)(url, received, None)
+        _pooch().HTTPDownloader(progressbar=True)(url, received, None)
         paths = [received]
         if received.suffix == ".zip":
             members = [f"{received.stem}/{name}" for name in names]
-            pooch.Unzip(members, extract_dir=".")(str(received), "download", None)
+            _pooch().Unzip(members, extract_dir=".")(str(received), "download", None)
             paths = [Path(scratch, member) for member in members]
         for path in paths:
             _checked(path).replace(folder / path.name)
 
 
+def _pooch() -> Any:
+    """Import pooch only when needed, and without tqdm's warning about notebook widgets."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")
+        import pooch
+    return pooch
+
+
 def _checked(path: Path) -> Path:
-    if pooch.file_hash(path) != SHA256[path.name]:
+    if _pooch().file_hash(path) != SHA256[path.name]:
         raise ValueError(f"{path} has the wrong checksum: delete it, and it will be fetched again")
     return path
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, jacrev, vmap
 
 from ntkmkl.arrays import Array
+from ntkmkl.checks import warn
 
 Tensors = dict[str, Tensor]
 # For each parameter, the pair (b, g) of (19), of shapes (rows, outputs, p) and (rows, q). Where the
@@ -218,10 +219,9 @@ def _examine(model: nn.Module, pair: Array, weight: Tensor) -> tuple[torch.dtype
         same, second, first = (f(*rows).reshape(2, -1) for rows in [(0, 0), (0, 1), (1, 0)])
         mixes = _differ(same[0], second[0]) or _differ(same[1], first[1])
     if mixes:
-        warnings.warn(
+        warn(
             "A row's output depends on the rest of its batch, or the batch is not the first axis "
-            "(see batch_first). The kernel gives the model each row alone, as a batch of one.",
-            stacklevel=2,
+            "(see batch_first). The kernel gives the model each row alone, as a batch of one."
         )
     return dtype, y.numel()
 

@@ -4,13 +4,13 @@ All use the midpoint rule, whose error falls exponentially for a smooth integran
 tails. Gauss–Hermite nodes lie too far apart near zero for a steep σ(s·z).
 """
 
-import warnings
 from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
 from ntkmkl.arrays import Array
+from ntkmkl.checks import warn
 
 MAX_STD = 100
 TRIED_TERMS = 256, 1024, 4096
@@ -107,10 +107,9 @@ def count_terms(activation: Integrand, s: float) -> int:
         if tail[terms * 3 // 4] <= 1e-14 * tail[0]:
             return max(int(np.sum(tail > 1e-14 * tail[0])), 2)
     if tail[terms // 2] > 1e-5 * tail[0]:
-        warnings.warn(
+        warn(
             f"The series of the {activation.name} activation converges slowly, because it has a "
             "kink or the rows of X are long. Entries for distinct rows within about 5° of parallel "
-            f"may be off by {5 * tail[terms // 2] / tail[0]:.0e} of their size.",
-            stacklevel=2,
+            f"may be off by {5 * tail[terms // 2] / tail[0]:.0e} of their size."
         )
     return terms

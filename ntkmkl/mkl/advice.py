@@ -1,6 +1,5 @@
 """Warnings of fits that succeed and predict badly. They change no result."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel, WhiteKernel
 from sklearn.preprocessing import StandardScaler
 
+from ntkmkl.checks import warn
 from ntkmkl.kernels.base import NetworkKernel
 from ntkmkl.kernels.mixture import Mixture
 from ntkmkl.mkl.likelihood import evidence
@@ -33,11 +33,10 @@ def warn_of_chance(kernels: Sequence[Kernel], examples: Examples, weights: pd.Se
 
     idle = [i for i, d in enumerate(weights) if d > SHARE / len(weights) and support(i) < CHANCE]
     if idle and any(support(i) > CLEAR for i in range(len(kernels))):
-        warnings.warn(
+        warn(
             f"Kernel {idle[0]}, {weights.index[idle[0]]}, fits the targets no better than chance, "
             f"yet has a weight of {weights.iloc[idle[0]]:.2f}, more than an equal share. Leave it "
-            "out, or use weighting='marginal_likelihood'.",
-            stacklevel=5,
+            "out, or use weighting='marginal_likelihood'."
         )
 
 
@@ -64,12 +63,11 @@ def warn_of_scales(kernels: Sequence[Kernel], examples: Examples, names: list[An
     missed, kept = (evidence(RBF(np.sqrt(len(group)))(Z[:, group]), Y) for group in groups)
     if missed > max(CLEAR, kept / 2):
         quiet, loud, labels = lost[0], louder[lost[0]], names or range(X.shape[1])
-        warnings.warn(
+        warn(
             "The columns of X differ so much in scale that the kernels will miss some that predict "
             f"the targets. Column {labels[quiet]!r} has a range of {extent[quiet]:.3g}, and column "
             f"{labels[loud]!r} has values of {np.abs(X[:, loud]).max():.3g}. Standardise X first, "
-            "as with make_pipeline(StandardScaler(), model).",
-            stacklevel=5,
+            "as with make_pipeline(StandardScaler(), model)."
         )
 
 

@@ -1,6 +1,5 @@
 """Algorithm 1 of Wang, Xu and Liu (2021): score the base kernels, mix them, and solve once."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from sklearn.gaussian_process.kernels import Kernel
 
 from ntkmkl.arrays import Array
+from ntkmkl.checks import warn
 from ntkmkl.kernels.fast.tiles import assemble
 from ntkmkl.kernels.mixture import Mixture
 from ntkmkl.mkl.scores import simplex_code, weighted_alignment, weighted_proportion
@@ -86,8 +86,7 @@ def _scaled_gram(kernel: Kernel, examples: Examples) -> tuple[Array, float]:
 
 def _warn_of_outliers(diagonal: Array) -> None:
     if diagonal.any() and np.median(diagonal[diagonal > 0]) < 0.01:
-        warnings.warn(
+        warn(
             "A few outlying rows make up nearly all of the kernel's trace, so the others will "
-            "be underfitted. Remove or clip them, or give kernels with normalize=True.",
-            stacklevel=6,
+            "be underfitted. Remove or clip them, or give kernels with normalize=True."
         )

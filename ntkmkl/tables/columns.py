@@ -3,7 +3,6 @@
 So a row is read in the same way whatever its dtype, and whatever rows come with it.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_hashable
 
+from ntkmkl.checks import warn
 from ntkmkl.tables.cells import (
     PLAIN_NUMBER,
     READERS,
@@ -132,8 +132,7 @@ class Column:
     def _in_utc(self, times: pd.Series, zoned: set[bool]) -> pd.Series:
         if self.zoned is not None and zoned - {self.zoned}:
             change = "no time zone, but had one" if self.zoned else "a time zone, but had none"
-            message = f"Column {times.name!r} has {change} in training. Times without one are UTC."
-            warnings.warn(message, stacklevel=2)
+            warn(f"Column {times.name!r} has {change} in training. Times without one are UTC.")
         times = pd.to_datetime(times, format="mixed", errors="coerce", utc=True)
         return times.dt.tz_localize(None).dt.as_unit("us")
 

@@ -4,7 +4,6 @@ Missing values stay NaN and a category is one integer code, so the matrix is abo
 table. AutoNTK widens it later, a block of rows at a time.
 """
 
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +12,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from ntkmkl.arrays import Array
+from ntkmkl.checks import warn
 from ntkmkl.tables.cells import label_key, spell
 from ntkmkl.tables.columns import Column, Doubt, factorize
 from ntkmkl.tables.infer import learn
@@ -85,8 +85,7 @@ class Schema:
         empty = self.full[np.isnan(X).all(axis=0)[self.full]] if len(X) >= MANY_ROWS else []
         for j in np.unique(self.source[empty]):
             if self.columns[j].kind != "empty":
-                message = f"Column {self.names[j]!r} is empty, but had no gaps in training."
-                warnings.warn(message, stacklevel=2)
+                warn(f"Column {self.names[j]!r} is empty, but had no gaps in training.")
         return X
 
     def _read(self, frame: pd.DataFrame) -> Array:
@@ -151,9 +150,8 @@ def _codes(column: Column, cells: pd.Series) -> Array:
     unknown, n = found[codes] < 0, np.isfinite(found[codes]).sum()
     chance = n * column.rare + 3 * np.sqrt(n * column.rare * (1 - column.rare))
     if unknown.sum() >= min(3, len(cells)) and unknown.sum() > chance + n / 10:
-        warnings.warn(
+        warn(
             f"Column {cells.name!r} has many levels that the model does not know, and ignores, "
-            f"such as {str(cells[unknown].iloc[0])[:40]!r}.",
-            stacklevel=2,
+            f"such as {str(cells[unknown].iloc[0])[:40]!r}."
         )
     return found[codes]

@@ -1,6 +1,5 @@
 """A kernel's eigenvalues on the sphere, and the learning curves that eigenvalues predict."""
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from scipy import optimize, special
 from sklearn.utils import check_X_y
 
 from ntkmkl.arrays import Array
-from ntkmkl.checks import check_amounts, check_count, check_number
+from ntkmkl.checks import check_amounts, check_count, check_number, warn
 from ntkmkl.theory.spectrum import ZERO, spectrum
 
 
@@ -130,10 +129,9 @@ def learning_curve(
     N, p = np.broadcast_to(N, values.shape), np.pad(p, (0, len(values) - len(p)))
     sizes, ridge = check_amounts("n", n), check_number("ridge", ridge)
     if check_number("tail", spectrum.tail) > ridge and np.any(sizes > N.sum()):
-        warnings.warn(
+        warn(
             f"n exceeds the {N.sum():.0f} eigenfunctions listed, so the tail may no longer act as "
-            "a ridge: list more eigenvalues, by raising max_degree.",
-            stacklevel=2,
+            "a ridge: list more eigenvalues, by raising max_degree."
         )
     live = values > 0
     noise = check_number("noise", noise) + p[~live].sum()

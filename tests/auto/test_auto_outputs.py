@@ -56,8 +56,9 @@ def test_one_wild_target_does_not_ruin_the_rest(factor, rng):
     X = rng.normal(size=(500, 3))
     y = 50 + 5 * X[:, 0] + rng.normal(size=500)
     y[5] *= factor
-    with pytest.warns(UserWarning):
+    with pytest.warns(UserWarning, match="1 wild value") as caught:
         model = AutoNTKRegressor().fit(X[:250], y[:250])
+    assert caught[0].filename == __file__
     assert np.median(np.abs(model.predict(X[250:]) - y[250:])) < 1
 
 

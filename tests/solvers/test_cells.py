@@ -55,3 +55,10 @@ def test_a_missing_value_or_a_tie_still_finds_a_cell(rng):
     X[::3, 1], y[::3] = np.nan, X[::3, 0] + 5
     model = AutoNTKRegressor(solver="nystrom", n_landmarks=15).fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.99
+
+
+def test_rare_inputs_are_kept_beside_one_that_many_groups_share(rng):
+    X = np.r_[np.zeros(1500), [1, 1, 2, 2, 3, 3]][:, None]
+    y = 10 * X[:, 0] + rng.choice([-2, 2], len(X)) * (X[:, 0] == 0)
+    model = AutoNTKRegressor(solver="nystrom", n_landmarks=10).fit(X, y, groups=np.arange(len(X)))
+    np.testing.assert_allclose(model.predict([[0], [1], [2], [3]]), [0, 10, 20, 30], atol=1.5)
