@@ -63,13 +63,20 @@ def CatBoostRegressor(cat_features, **options):
 
 
 def test_the_comparison_with_catboost_records_errors_and_coverage(peers, tmp_path):
-    run("auto_catboost", tmp_path, "tables=computers", "switch=computers", "sizes=[10, 100]")
+    small = "tables=computers", "switch=computers", "sizes=[10, 100]"
+    run("auto_catboost", tmp_path, *small, "seeds=0")
     found = pd.read_csv(tmp_path / "auto_tables.csv", index_col="method")
     assert found["rows"].tolist() == [100, 100]
     assert found["error"]["AutoNTK"] < found["error"]["CatBoost"] / 2
     assert 70 < found.loc["AutoNTK"].filter(like="coverage").mean() <= 100
     few, many = pd.read_csv(tmp_path / "auto_switch.csv")["error"]
     assert few > many == found["error"]["AutoNTK"]
+
+    run("auto_catboost", tmp_path, *small, "seeds=[0, 1]")  # which carries on
+    both = pd.read_csv(tmp_path / "auto_tables.csv", index_col="method")
+    pd.testing.assert_frame_equal(both[:2], found)
+    assert both["seed"].tolist() == [0, 0, 1, 1]
+    assert both["error"]["AutoNTK"].is_unique
 
 
 def test_each_ablation_changes_the_model(suite, peers, tmp_path):
