@@ -26,22 +26,25 @@ ENTRIES = 75e6  # of all cells' matrices together, at most
 AT_ONCE = 6000  # rows of the cells that are worked on side by side
 JITTER = 1e-6  # as a share of the kernel's diagonal
 PROBES = 100, 800  # a cut is chosen from an eighth of the rows, within these limits
+LOPSIDED = 0.85  # the largest share of the rows on one side of a cut
 
 
 @dataclass(frozen=True)
 class Cut:
-    """One model where a column is at most `threshold`, and another where it is not, or is NaN."""
+    """One model for the rows that pass all `tests`, and another for the rest.
 
-    column: int
-    threshold: float
-    low: Callable[[Array], Array]
-    high: Callable[[Array], Array]
+    A test is a column, a threshold, and whether to be at most that passes. NaN is above them all.
+    """
+
+    tests: list[tuple[int, float, bool]]
+    passed: Callable[[Array], Array]
+    failed: Callable[[Array], Array]
 
     def __call__(self, X: Array) -> Array:
-        is_low = X[:, self.column] <= self.threshold
-        sides = [(rows, f) for rows, f in [(is_low, self.low), (~is_low, self.high)] if rows.any()]
-        outputs = np.vstack([f(X[rows]) for rows, f in sides])
-        return outputs[np.argsort(np.argsort(~is_low, kind="stable"))]
+        passes = np.all([(X[:, j] <= t) == low for j, t, low in self.tests], axis=0)
+        sides = [(passes, self.passed), (~passes, self.failed)]
+        outputs = np.vstack([f(X[rows]) for rows, f in sides if rows.any()])
+        return outputs[np.argsort(np.argsort(~passes, kind="stable"))]
 
 
 def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
@@ -125,6 +128,7 @@ def _partition(
     """Cells of at most `size` rows, and a function that joins their models into one.
 
     Each cut is near the median of the column where it drops the least of R² for each parted pair.
+    If that parts few rows from the rest, as in a table of mostly zeros, the next best cuts join it.
     """
     if len(rows) <= size:
         return [rows], lambda models: models[0]
@@ -135,10 +139,15 @@ def _partition(
     low = (probes[:, None] <= thresholds).reshape(len(probes), -1).astype(np.float64)
     pairs = low.sum(axis=0) * (1 - low).sum(axis=0)
     dropped = np.sum(low * (remainder(probes) ** 2 @ (1 - low)), axis=0) / np.maximum(pairs, 1)
-    best = np.argmin(np.where(pairs >= 0.6 * pairs.max(), dropped, np.inf))
-    column, threshold = int(best % X.shape[1]), thresholds.flat[best]
-    is_low = X[rows, column] <= threshold
+    tests, passes = [], np.ones(len(rows), dtype=bool)
+    for best in np.argsort(np.where(pairs >= 0.6 * pairs.max(), dropped, np.inf), kind="stable"):
+        column, threshold = int(best % X.shape[1]), thresholds.flat[best]
+        is_low = X[rows, column] <= threshold
+        tests.append((column, threshold, mostly_low := bool(is_low.mean() >= 0.5)))
+        passes &= is_low == mostly_low
+        if passes.mean() <= LOPSIDED:
+            break
     halve = partial(_partition, X, size=size, remainder=remainder)
-    (first, join_first), (second, join_second) = in_threads(halve, [rows[is_low], rows[~is_low]])
+    (first, join_first), (second, join_second) = in_threads(halve, [rows[passes], rows[~passes]])
     k = len(first)
-    return first + second, lambda f: Cut(column, threshold, join_first(f[:k]), join_second(f[k:]))
+    return first + second, lambda f: Cut(tests, join_first(f[:k]), join_second(f[k:]))

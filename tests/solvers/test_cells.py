@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ntkmkl import NTK, AutoNTKRegressor
-from ntkmkl.solvers.cells import Cut, solve_cells
+from ntkmkl.solvers.cells import Cut, _partition, solve_cells
 from ntkmkl.solvers.examples import Examples
 from ntkmkl.solvers.problem import Problem
 from ntkmkl.solvers.ridge import solve_ridge
@@ -20,7 +20,8 @@ def rows(rng):
 
 def cell(model, x):
     while isinstance(model, Cut):
-        model = model.low if x[model.column] <= model.threshold else model.high
+        passes = all((x[j] <= t) == low for j, t, low in model.tests)
+        model = model.passed if passes else model.failed
     return id(model)
 
 
@@ -47,6 +48,17 @@ def test_held_out_predictions_have_not_seen_their_targets(rows, rng):
     solution = solve_cells(KERNEL, Problem(noise, 0.01, 30, None, rows.X[:10]))
     assert np.mean((solution.predictions - noise.Y[solution.held]) ** 2) > 0.9
     assert np.mean((solution.model(noise.X) - noise.Y) ** 2) < 0.2
+
+
+@pytest.mark.parametrize("usual, rare", [(0, 1), (1, 0), (np.nan, 1), (0, np.nan)])
+def test_a_table_of_mostly_one_value_is_cut_into_few_cells_and_not_a_row_at_a_time(usual, rare):
+    X = np.where(np.eye(600), rare, usual)
+    cells, join = _partition(X, np.arange(600), 100, lambda X: np.eye(len(X)))
+    assert len(cells) < 20
+    model = join([lambda X, k=k: np.full((len(X), 1), k) for k in range(len(cells))])
+    for k, rows in enumerate(cells):
+        assert 0 < len(rows) <= 100
+        assert np.all(model(X)[rows] == k)
 
 
 def test_a_missing_value_or_a_tie_still_finds_a_cell(rng):
