@@ -19,6 +19,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 import ntkmkl
+from ntkmkl import layers
 from ntkmkl.kernels import DeepNetwork, TwoLayerNetwork
 from ntkmkl.theory import KernelDynamics
 
@@ -93,6 +94,11 @@ def mkl_examples(rng):
             model = ntkmkl.NTKMKLRegressor(**options).fit(X[:30], y[:30])
             yield model, ["predict"], X[25:]
     yield model.kernel_, ["__call__", "diag"], X[25:].to_numpy()
+    given = [ntkmkl.Precomputed(kernel(X.to_numpy())) for kernel in (RBF(), ntkmkl.NTK())]
+    views = [ntkmkl.OnColumns(RBF(), ["a"]), ntkmkl.OnColumns(ntkmkl.NTK(), [0, 1])]
+    for kernels, rows in (given, np.arange(40)[:, None]), (views, X):
+        model = ntkmkl.NTKMKLRegressor(kernels, weighting="marginal_likelihood")
+        yield model.fit(rows[:30], targets[:30, 0]), ["predict"], rows[25:]
 
 
 def auto_examples(rng):
@@ -113,6 +119,9 @@ def auto_examples(rng):
         for y in np.c_[signal, signal**2], signal:
             model = ntkmkl.AutoNTKRegressor(solver=solver).fit(train, y)
             yield model, ["predict", "predict_interval"], X[30:]
+    in_cells = ntkmkl.AutoNTKRegressor(solver="nystrom", n_landmarks=8)
+    in_cells.fit(table, np.exp(table.b), groups=np.arange(60) // 2)  # a skewed target
+    yield in_cells, ["predict", "predict_interval"], table[30:]
 
 
 def kernel_examples(rng):
@@ -126,11 +135,24 @@ def kernel_examples(rng):
         yield DeepNetwork(2, 4, 2, activation), ["__call__", "kernel"], X
 
 
+def architecture_examples(rng):
+    X, y = rng.normal(size=(12, 16)), rng.normal(size=12)
+    block = [layers.Conv(), layers.LayerNorm(), layers.Residual(layers.Activation(), layers.Conv())]
+    for ending in layers.Flatten(), layers.GlobalAvgPool():
+        network = [*block, layers.AvgPool(), ending, layers.Dense()]
+        kernels = [kind(network, (4, 4, 1)) for kind in (ntkmkl.NetworkNTK, ntkmkl.NetworkNNGP)]
+        yield ntkmkl.NTKMKLRegressor(kernels).fit(X[:8], y[:8]), ["predict"], X
+    graphs = [(1 - np.eye(n), rng.normal(size=(n, 2))) for n in (2, 3, 4)]
+    network = [layers.Aggregate(), layers.Dense(), layers.Activation(), layers.GlobalSumPool()]
+    yield ntkmkl.NetworkNTK([*network, layers.Dense()]), ["__call__", "diag"], graphs
+
+
 def examples():
     rng = np.random.default_rng(0)
-    for model, methods, X in *mkl_examples(rng), *auto_examples(rng), *kernel_examples(rng):
-        for method in methods:
-            yield model, method, X, getattr(model, method)(X)
+    for family in mkl_examples, auto_examples, kernel_examples, architecture_examples:
+        for model, methods, X in list(family(rng)):
+            for method in methods:
+                yield model, method, X, getattr(model, method)(X)
 
 
 if __name__ == "__main__":
