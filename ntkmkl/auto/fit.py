@@ -25,6 +25,7 @@ from ntkmkl.tables.schema import Schema
 # The views are scored on a quarter of the distinct rows, within these limits.
 SEARCH_ROWS = 1500, 3000
 CALIBRATION_ROWS = 3000
+ROUGH_ROWS = 8192  # past this many, an exact solve takes long enough for single precision to pay
 # "nystrom" holds at most so many rows, and so many numbers. The rest it only streams over.
 POOL_ROWS, POOL_NUMBERS = 100_000, 10**7
 # The pull towards equal mixture weights, in rows' worth of squared error.
@@ -103,7 +104,8 @@ def fit_auto(
     count = min(CALIBRATION_ROWS, n - len(scored)) if groups is None else 0
     distinct = rows if groups is None else merge_inputs(rows)[0]  # several groups may share one
     landmarks = distinct.X[distinct.head(n_landmarks or 1)]
-    problem = Problem(distinct, choice.ridge, count, None if pool.all else data, landmarks)
+    rest = None if pool.all else data
+    problem = Problem(distinct, choice.ridge, count, rest, landmarks, len(distinct) > ROUGH_ROWS)
     solution = (solve_cells if n_landmarks else solve_ridge)(choice.kernel, problem)
 
     # 4. If those rows are few, the scored ones join them, with the predictions of their own folds.

@@ -77,12 +77,14 @@ def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
         missed = split(examples.X[-PROBES[1] :])[1].diagonal().mean()
         sums[0] += M / (problem.ridge + jitter + missed * examples.weight.mean())
 
-    def factor(rows: np.ndarray) -> tuple[Array, Array]:
-        """L with LLᵀ = Λ, and L⁻¹[Φ, Y]."""
+    units = np.r_[np.ones(m), np.abs(Y).max(axis=0) + np.finfo(float).tiny]
+
+    def factor(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """L with LLᵀ = Λ, and L⁻¹[Φ, Y] in those units. Single precision is enough for both."""
         Phi, R = split(examples.X[rows])
         L = _factor(R, problem.ridge / examples.weight[rows] + jitter, kernel)
-        B = linalg.solve_triangular(L, np.hstack([Phi, Y[rows]]), lower=True, check_finite=False)
-        return L.astype(np.float32), B
+        L, B = L.astype(np.float32), (np.hstack([Phi, Y[rows]]) / units).astype(np.float32)
+        return L, linalg.solve_triangular(L, B, lower=True, check_finite=False)
 
     size = min(2 * m, int(ENTRIES / len(examples)))
     cells, join = _partition(examples.X, np.arange(len(examples)), size, lambda X: split(X)[1])
@@ -94,7 +96,7 @@ def solve_cells(kernel: TiledKernel, problem: Problem) -> Solution:
             pairs = zip(Bs, cells[batch], strict=True)
             B = np.vstack([B[(rows >= start) == is_held] for B, rows in pairs])
             with serial_if_large(m):
-                total += (B.T @ B)[:m]
+                total += (B.T @ B)[:m] * units
     with serial_if_large(m):
         u = [np.linalg.solve(M[:, :m], M[:, m:]) for M in (sums[0], sums.sum(axis=0))]
     without, coef = (whiten @ weights for weights in u)

@@ -23,7 +23,8 @@ class Problem:
 
     An exact solver sums over `examples`. The Nyström solver sums over all of `data`, of which
     `examples` is a sample, and looks for f in the span of the `landmarks`. Either also predicts
-    about `held_out` of the examples without having seen them.
+    about `held_out` of the examples without having seen them. If `rough`, three digits of f
+    are enough, so exact ridge regression may work in single precision.
     """
 
     examples: Examples
@@ -31,6 +32,7 @@ class Problem:
     held_out: int = 0
     data: TrainingSet | None = None
     landmarks: Array | None = None
+    rough: bool = False
 
     @property
     def last(self) -> NDArray[np.intp]:

@@ -10,28 +10,39 @@ from scipy import linalg
 
 from ntkmkl.arrays import Array
 from ntkmkl.kernels.base import TiledKernel
+from ntkmkl.kernels.fast.tiles import assemble
 from ntkmkl.solvers.cholesky import cholesky, invert
 from ntkmkl.solvers.problem import MIN_RIDGE, Expansion, Problem, Solution, indefinite
 
 # The angle between nearly parallel rows keeps half its digits. This ridge outweighs that error.
 ROUNDING_RIDGE = 1e-5
+SINGLE_RIDGE = 1e-4  # and this one, the rounding of single precision
 
 
 def solve_ridge(kernel: TiledKernel, problem: Problem) -> Solution:
     """Fit to the examples, and predict each of the last ones from all the others."""
     examples, held = problem.examples, problem.last
     L, Y = _factor(kernel, problem), examples.Y - examples.mean
-    coef = linalg.cho_solve((L, True), Y, check_finite=False)
-    errors = leave_one_out(L, Y, held[0]) if len(held) else 0.0
+    unit = np.float64(np.abs(Y).max() or 1.0) if problem.rough else 1.0
+    Y = (Y / unit).astype(L.dtype)  # in that unit, single precision does not overflow
+    coef = unit * linalg.cho_solve((L, True), Y, check_finite=False)
+    errors = unit * leave_one_out(L, Y, held[0]) if len(held) else 0.0
     model = Expansion(kernel, examples.X, coef, examples.mean)
     return Solution(model, held, examples.Y[held] - errors)
 
 
 def _factor(kernel: TiledKernel, problem: Problem) -> Array:
-    for floor in MIN_RIDGE, ROUNDING_RIDGE:
-        A = kernel(problem.examples.X)
-        least = floor * (A.diagonal().mean() or 1.0)
-        A[np.diag_indices_from(A)] += np.maximum(problem.ridge / problem.examples.weight, least)
+    """The Cholesky factor of A, at the first floor on the ridge that lets it succeed."""
+    X, noise = problem.examples.X, problem.ridge / problem.examples.weight
+    floors = [SINGLE_RIDGE, MIN_RIDGE, ROUNDING_RIDGE]
+    for floor in floors if problem.rough else floors[1:]:
+        if floor == SINGLE_RIDGE:
+            Z = kernel.prepare(X)
+            A = assemble(kernel.tiles(Z, Z), len(X), len(X), kernel.diag(X), np.float32)
+        else:
+            A = kernel(X)
+        size = A.diagonal().mean() or 1.0
+        A[np.diag_indices_from(A)] += np.clip(noise, floor * size, np.finfo(A.dtype).max / 2)
         if (L := cholesky(A)) is not None:
             return L
         del A  # before the next one is built

@@ -74,3 +74,21 @@ def test_rare_inputs_are_kept_beside_one_that_many_groups_share(rng):
     y = 10 * X[:, 0] + rng.choice([-2, 2], len(X)) * (X[:, 0] == 0)
     model = AutoNTKRegressor(solver="nystrom", n_landmarks=10).fit(X, y, groups=np.arange(len(X)))
     np.testing.assert_allclose(model.predict([[0], [1], [2], [3]]), [0, 10, 20, 30], atol=1.5)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100])
+@pytest.mark.parametrize("solve", [solve_cells, solve_ridge])
+def test_single_precision_keeps_three_digits_in_any_unit(solve, unit, rows):
+    rows.weight[5] = 1e-50
+    exact = solve_ridge(KERNEL, Problem(rows, 0.1, 1))
+    scaled = Examples(rows.X, unit * rows.Y, rows.weight, False)
+    rough = solve(KERNEL, Problem(scaled, 0.1, 1, None, rows.X[:45], rough=True))
+    assert 1e-10 < np.abs(rough.model(rows.X) / unit - exact.model(rows.X)).max() < 1e-3
+    np.testing.assert_allclose(rough.predictions / unit, exact.predictions, atol=1e-3)
+
+
+def test_where_single_precision_fails_double_takes_over(rows, monkeypatch):
+    monkeypatch.setattr("ntkmkl.solvers.ridge.SINGLE_RIDGE", 0.0)
+    twice = rows[np.arange(180) % 90]
+    rough, exact = (solve_ridge(KERNEL, Problem(twice, 1e-12, rough=r)) for r in (True, False))
+    np.testing.assert_allclose(rough.model(rows.X), exact.model(rows.X), atol=1e-9)
