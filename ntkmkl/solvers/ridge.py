@@ -34,11 +34,11 @@ def solve_ridge(kernel: TiledKernel, problem: Problem) -> Solution:
 def _factor(kernel: TiledKernel, problem: Problem) -> Array:
     """The Cholesky factor of A, at the first floor on the ridge that lets it succeed."""
     X, noise = problem.examples.X, problem.ridge / problem.examples.weight
-    floors = [SINGLE_RIDGE, MIN_RIDGE, ROUNDING_RIDGE]
-    for floor in floors if problem.rough else floors[1:]:
-        if floor == SINGLE_RIDGE:
+    attempts = [(np.float32, SINGLE_RIDGE), (np.float64, MIN_RIDGE), (np.float64, ROUNDING_RIDGE)]
+    for dtype, floor in attempts if problem.rough else attempts[1:]:
+        if dtype is np.float32:
             Z = kernel.prepare(X)
-            A = assemble(kernel.tiles(Z, Z), len(X), len(X), kernel.diag(X), np.float32)
+            A = assemble(kernel.tiles(Z, Z), len(X), len(X), kernel.diag(X), dtype)
         else:
             A = kernel(X)
         size = A.diagonal().mean() or 1.0
